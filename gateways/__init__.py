@@ -1,0 +1,1 @@
+"""One client per gateway, the registry, and what each gateway can do."""

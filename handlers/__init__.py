@@ -1,0 +1,1 @@
+"""The arq jobs: read payments, send intents, sweep."""

@@ -1,0 +1,1 @@
+"""Money, payment snapshots, order rules and the intent state machine. Pure."""

@@ -1,0 +1,1 @@
+"""What a caller can do to orders and intents: permission, transaction, audit, wake-up."""

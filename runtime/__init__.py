@@ -1,0 +1,1 @@
+"""What every process is given: batching, wake-ups, outbound HTTP and logging."""

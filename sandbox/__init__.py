@@ -1,0 +1,1 @@
+"""Stub gateways with their own books."""

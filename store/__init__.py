@@ -1,0 +1,1 @@
+"""Set-based SQL statements. The caller owns the transaction."""

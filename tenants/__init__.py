@@ -1,0 +1,1 @@
+"""Tenants, their gateway accounts, sealed secrets and API keys."""

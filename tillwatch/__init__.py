@@ -1,0 +1,1 @@
+"""The program: command line, JSON routes, settings and wiring."""

@@ -1,0 +1,1 @@
+"""One signature scheme per gateway: bytes, secrets and a time in, events out."""
