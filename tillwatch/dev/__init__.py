@@ -1,0 +1,1 @@
+"""Tillwatch on one machine: private servers, generated keys and the demo."""
