@@ -1,0 +1,1 @@
+"""What the benchmarks share: load, the stub gateway, processes, and the report."""

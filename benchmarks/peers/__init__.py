@@ -1,0 +1,1 @@
+"""The programs that Tillwatch is measured against."""
