@@ -18,7 +18,7 @@ from benchmarks.harness.stripe_objects import PAYMENTS_PER_SECOND
 
 _INTENTS = "/v1/payment_intents"
 _EMPTY_LISTS = {"/v1/events", "/v1/refunds", "/v1/disputes", "/v1/checkout/sessions"}
-_LIST = b'{"object": "list", "data": [%b], "has_more": %b}'
+_LIST = b'{"object": "list", "url": "%b", "data": [%b], "has_more": %b}'
 _HEAD = b"HTTP/1.1 %d %b\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
 _Answer = tuple[HTTPStatus, bytes]
 
@@ -39,6 +39,11 @@ class _Gateway:
         self._tags_of_captured: dict[int, bytes] = {}
         self._reset()
 
+    def _reset(self) -> None:
+        self._requests: Counter[str] = Counter()
+        self._first_at: float = 0.0
+        self._capture_at: float = 0.0
+
     def control(self, path: str) -> _Answer:
         if path == "/_reset":
             self._reset()
@@ -56,15 +61,10 @@ class _Gateway:
         if path == _INTENTS and self.settings.lists:
             return self._ok("list", self._list(dict(parse_qsl(query)), "latest_charge" in query))
         if path in _EMPTY_LISTS:
-            return self._ok(path, _LIST % (b"", b"false"))
+            return self._ok(path, _LIST % (path.encode(), b"", b"false"))
         if path == "/v1/account":
             return self._ok(path, b'{"id": "acct_%016d", "object": "account"}' % self.settings.port)
         return self._refuse(f"404 {path}", HTTPStatus.NOT_FOUND, "resource_missing")
-
-    def _reset(self) -> None:
-        self._requests: Counter[str] = Counter()
-        self._first_at: float = 0.0
-        self._capture_at: float = 0.0
 
     def _ok(self, kind: str, body: bytes) -> _Answer:
         self._requests[kind] += 1
@@ -104,7 +104,7 @@ class _Gateway:
         newest_first = range(start, stop)[::-1]
         page = newest_first[: min(100, int(query.get("limit", 10)))]
         rows = b", ".join(self._intent(number, expand) for number in page)
-        return _LIST % (rows, b"true" if len(page) < len(newest_first) else b"false")
+        return _LIST % (_INTENTS.encode(), rows, b"true" if len(page) < len(newest_first) else b"false")
 
 
 class _Protocol(asyncio.Protocol):
