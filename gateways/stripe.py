@@ -1,0 +1,352 @@
+"""Stripe's Payment Intents."""
+
+import re
+from collections.abc import AsyncIterator, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any, Generic, TypeVar
+from urllib.parse import urlencode
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gateways.contract import Ask, Client, Fault, Field, Link, Shape, Spec, decode
+from ledger import money
+from ledger.abilities import Ability
+from ledger.intents import Answer, Intent, Outcome, Wire, is_tag
+from ledger.names import usable_reference
+from ledger.snapshots import Alias, Movement, MovementState, PaymentStatus, Snapshot, total
+from runtime.http import Line, Reply
+from verify import stripe as scheme
+from verify.events import Delivery, Event
+
+API_VERSION = "2026-12-16.endive"
+
+_STATUSES: dict[str, PaymentStatus] = {
+    "requires_payment_method": "open",
+    "requires_confirmation": "open",
+    "requires_action": "open",
+    "processing": "processing",
+    "requires_capture": "authorized",
+    "succeeded": "captured",
+    "canceled": "voided",
+}
+# A state that is in neither table counts as still running, so it frees no money and settles nothing.
+_REFUND_STATES: dict[str, MovementState] = {"succeeded": "succeeded", "failed": "failed", "canceled": "failed"}
+_DISPUTE_STATES: dict[str, MovementState] = {
+    "warning_needs_response": "inquiry",
+    "warning_under_review": "inquiry",
+    "warning_closed": "won",
+    "prevented": "won",
+    "won": "won",
+    "lost": "lost",
+}
+_DECIMALS = {"ISK": 2, "UGX": 2, "MGA": 0}  # Where Stripe differs from ISO 4217.
+_PARENT_PATHS = {
+    "ch": "charges",
+    "py": "charges",
+    "re": "refunds",
+    "pyr": "refunds",
+    "dp": "disputes",
+    "du": "disputes",
+}
+_KEY = re.compile(r"[sr]k_(test|live)_(?:5(1[A-Za-z0-9]{15})[A-Za-z0-9]{60,}$)?")
+_PAGES_MAX = 100
+_CHARGE_LOOKBACK = timedelta(days=90)  # Reaches a charge that a restored database has forgotten.
+
+_KEYED = Ability(
+    key_length=255, lookup="current", key_retention=timedelta(hours=24), replays=True, refuses_changes=True
+)
+
+
+class _Identified(Struct):
+    id: str
+
+
+class _Charge(_Identified):
+    status: str = ""
+    created: int | None = None
+    amount_refunded: int = 0
+    disputed: bool = False
+    payment_method_details: msgspec.Raw = msgspec.Raw(b"null")
+
+
+class _PaymentIntent(_Identified):
+    status: str
+    amount: int
+    currency: str
+    amount_capturable: int = 0
+    amount_received: int = 0
+    created: int | None = None
+    livemode: bool | None = None
+    metadata: dict[str, Any] | None = None
+    latest_charge: _Charge | str | None = None
+    last_payment_error: dict[str, Any] | None = None
+
+
+class _Child(_Identified):
+    """A refund, dispute, charge or Checkout Session."""
+
+    status: str | None = None
+    amount: int = 0
+    created: int | None = None
+    metadata: dict[str, Any] | None = None
+    payment_intent: str | None = None
+    client_reference_id: str | None = None
+
+
+Row = TypeVar("Row")
+
+
+class _Page(Struct, Generic[Row]):
+    data: list[Row]
+    has_more: bool = False
+
+
+class _Error(Struct):
+    type: str | None = None
+    code: str | None = None
+    decline_code: str | None = None
+    message: str | None = None
+    payment_intent: _Identified | None = None
+
+
+class _Outcome(Struct):
+    id: str | None = None
+    error: _Error | None = None
+
+
+class Stripe(Client):
+    spec = Spec(
+        name="stripe",
+        title="Stripe",
+        credentials=(Field("api_key"),),
+        method=(Field("customer"), Field("payment_method")),
+        abilities={"capture": _KEYED, "refund": _KEYED, "void": replace(_KEYED, tagged=False), "charge": _KEYED},
+        event_types=scheme.EVENT_TYPES,
+        requests_per_second=10,  # Stripe allows 25 on one endpoint, which the merchant's checkout shares.
+        lists_events=True,
+    )
+
+    def __init__(self, link: Link) -> None:
+        super().__init__(link)
+        api_key = link.credentials["api_key"]
+        self._key = _KEY.match(api_key)
+        if api_key.startswith(("pk_", "whsec_")):
+            raise ValueError("credentials.api_key: must be a secret key (sk_) or a restricted key (rk_)")
+        if self._key and self._key[1] != link.mode:
+            raise ValueError(f"credentials.api_key: is a {self._key[1]} key, and the account's mode is {link.mode}")
+        self._base = (link.base_url or "https://api.stripe.com") + "/v1/"
+        self._headers = {"Authorization": f"Bearer {api_key}", "Stripe-Version": API_VERSION}
+
+    @property
+    def identity(self) -> str:
+        # Stripe's keys begin with the account's id, so a rolled key is still known as the same merchant's.
+        return f"acct_{self._key[2]}" if self._key and self._key[2] else self.link.credentials["api_key"]
+
+    async def receive(self, delivery: Delivery, secrets: Sequence[str], line: Line) -> list[Event]:
+        return scheme.verify(delivery, secrets)
+
+    async def check(self, line: Line) -> None:
+        await self._get(line, "payment_intents?limit=1", _Page[_Identified])
+
+    async def read(self, line: Line, ask: Ask) -> Snapshot | Alias:
+        prefix = ask.subject.partition("_")[0]
+        if prefix == "cs":
+            session = await self._get(line, f"checkout/sessions/{ask.subject}", _Child)
+            return Alias(session.payment_intent, self._session_reference(session), final=session.status != "open")
+        if prefix in _PARENT_PATHS:
+            return Alias((await self._get(line, f"{_PARENT_PATHS[prefix]}/{ask.subject}", _Child)).payment_intent)
+        path = f"payment_intents/{ask.subject}?expand%5B%5D=latest_charge"
+        payment = await self._get(line, path, _PaymentIntent)
+        if payment.id != ask.subject:
+            raise Fault("unreadable", "the gateway answered with another payment")
+        return await self._complete(line, ask, payment)
+
+    async def _complete(self, line: Line, ask: Ask, payment: _PaymentIntent) -> Snapshot:
+        """Asks for refunds, disputes and the Checkout Session only when there is a sign of them."""
+        charge = payment.latest_charge if isinstance(payment.latest_charge, _Charge) else _Charge(payment.id)
+        snapshot = _snapshot(payment, charge, ask.known, self.link.reference_key)
+        claimed = "".join(claim.shows for claim in ask.claims)
+        of_payment = f"?payment_intent={payment.id}"
+        if charge.amount_refunded or ask.has_refund_intents or "refund" in claimed or (ask.known and ask.known.refunds):
+            refunds = await self._all(line, "refunds" + of_payment, _Child)
+            snapshot = replace(snapshot, refunds=_movements(refunds, snapshot.currency, _REFUND_STATES, "pending"))
+        if charge.disputed or "dispute" in claimed or (ask.known and ask.known.disputes):
+            disputes = await self._all(line, "disputes" + of_payment, _Child)
+            snapshot = replace(snapshot, disputes=_movements(disputes, snapshot.currency, _DISPUTE_STATES, "open"))
+        if not (snapshot.reference or snapshot.tag or ask.has_order or ask.known):
+            try:
+                sessions = await self._all(line, "checkout/sessions" + of_payment, _Child)
+            except Fault as fault:
+                # A restricted key need not see Checkout, and it has just read the payment.
+                if fault.kind not in ("credentials", "not_found"):
+                    raise
+                sessions = []
+            for session in sessions:
+                snapshot = replace(snapshot, session_id=session.id, reference=self._session_reference(session))
+        return snapshot
+
+    def _session_reference(self, session: _Child) -> str | None:
+        return usable_reference(session.client_reference_id or (session.metadata or {}).get(self.link.reference_key))
+
+    async def find_charge(self, line: Line, intent: Intent) -> str | None:
+        since = int((intent.created_at - _CHARGE_LOOKBACK).timestamp())
+        query = urlencode({"customer": (intent.method or {})["customer"], "created[gte]": since})
+        payments = await self._all(line, f"payment_intents?{query}", _PaymentIntent)
+        return next((each.id for each in payments if _tag(each.metadata) == intent.tag), None)
+
+    async def list_events(self, line: Line, since: datetime) -> AsyncIterator[list[Event]]:
+        # Stripe filters by at most 20 exact types, and we use more.
+        path, after = "events?" + urlencode({"created[gte]": int(since.timestamp()), "limit": 100}), ""
+        while True:
+            page = await self._get(line, path + after, _Page[msgspec.Raw])
+            events = [replace(scheme.parse(bytes(raw)), body=bytes(raw)) for raw in page.data]
+            yield [event for event in events if event.subject]
+            if not (page.has_more and events):
+                return
+            after = f"&starting_after={events[-1].id}"
+
+    def prepare(self, intent: Intent, snapshot: Snapshot | None, reference: str) -> Wire:
+        if intent.kind == "void":
+            return Wire(f"payment_intents/{intent.payment_id}/cancel", "")
+        amount = _to_stripe(intent.amount, intent.currency)
+        fields: dict[str, object]
+        match intent.kind:
+            case "capture":
+                # A capture's metadata lands on the payment, so each needs a name of its own.
+                path = f"payment_intents/{intent.payment_id}/capture"
+                fields = {"amount_to_capture": amount, f"metadata[{intent.tag}]": amount}
+                fields |= {} if intent.final else {"final_capture": "false"}
+            case "refund":
+                path = "refunds"
+                fields = {"payment_intent": intent.payment_id, "amount": amount, "metadata[tillwatch]": intent.tag}
+            case "charge":
+                path = "payment_intents"
+                fields = {"amount": amount, "currency": intent.currency.lower(), **(intent.method or {})}
+                fields |= {"confirm": "true", "off_session": "true"}
+                fields |= {f"metadata[{self.link.reference_key}]": reference, "metadata[tillwatch]": intent.tag}
+                fields |= {} if intent.final else {"capture_method": "manual"}
+        return Wire(path, urlencode(fields))
+
+    async def send(self, line: Line, intent: Intent, wire: Wire) -> Answer:
+        headers = self._headers | {
+            "Content-Type": "application/x-www-form-urlencoded",
+            "Idempotency-Key": intent.idempotency_key,
+        }
+        return _answer(intent, await line.request("POST", self._base + wire.path, headers, wire.body.encode()))
+
+    async def _get(self, line: Line, path: str, shape: type[Shape]) -> Shape:
+        reply = await line.request("GET", self._base + path, self._headers)
+        if reply.status == 400 and b'"rate_limit"' in reply.body:
+            reply.status = 429
+        return decode(reply, shape)
+
+    async def _all(self, line: Line, path: str, row: type[Row]) -> list[Row]:
+        rows: list[Any] = []
+        for _ in range(_PAGES_MAX):
+            after = f"&starting_after={rows[-1].id}" if rows else ""
+            page = await self._get(line, f"{path}&limit=100{after}", _Page[row])  # type: ignore[valid-type]
+            rows += page.data
+            if not page.has_more:
+                return rows
+        raise Fault("unreadable", f"the gateway's list has more than {_PAGES_MAX} pages")
+
+
+def _from_stripe(amount: int, currency: str) -> int:
+    return money.rescale(amount, _DECIMALS[currency], money.decimals(currency)) if currency in _DECIMALS else amount
+
+
+def _to_stripe(amount: int, currency: str) -> int:
+    if money.decimals(currency) == 3 and amount % 10:
+        raise ValueError(f"Stripe takes {currency} only in amounts that end in 0")
+    return money.rescale(amount, money.decimals(currency), _DECIMALS[currency]) if currency in _DECIMALS else amount
+
+
+def _time(seconds: int | None) -> datetime | None:
+    return datetime.fromtimestamp(seconds, UTC) if seconds else None
+
+
+def _tag(metadata: dict[str, Any] | None) -> str | None:
+    return next((value for value in (metadata or {}).values() if isinstance(value, str) and is_tag(value)), None)
+
+
+def _movements(
+    rows: list[_Child], currency: str, states: dict[str, MovementState], otherwise: MovementState
+) -> tuple[Movement, ...]:
+    return tuple(
+        Movement(
+            row.id,
+            _from_stripe(row.amount, currency),
+            states.get(row.status or "", otherwise),
+            _tag(row.metadata),
+            _time(row.created),
+        )
+        for row in reversed(rows)
+    )
+
+
+def _snapshot(payment: _PaymentIntent, charge: _Charge, known: Snapshot | None, reference_key: str) -> Snapshot:
+    currency = payment.currency.upper()
+    status = _STATUSES.get(payment.status, "unknown")
+    if payment.status == "requires_payment_method" and (payment.last_payment_error or charge.status == "failed"):
+        status = "failed"
+    held = _from_stripe(payment.amount_capturable, currency) if status == "authorized" else 0
+    return Snapshot(
+        status=status,
+        gateway_status=payment.status,
+        amount=_from_stripe(payment.amount, currency),
+        currency=currency,
+        held=held,
+        captures=() if status == "unknown" else _captures(payment, charge, known.captures if known else ()),
+        mode=None if payment.livemode is None else "live" if payment.livemode else "test",
+        reference=usable_reference((payment.metadata or {}).get(reference_key)),
+        tag=_tag(payment.metadata),
+        multi_capture=held > 0 and _allows_several_captures(charge),
+        created_at=_time(payment.created),
+    )
+
+
+def _allows_several_captures(charge: _Charge) -> bool:
+    details = msgspec.json.decode(charge.payment_method_details) or {}
+    return ((details.get("card") or {}).get("multicapture") or {}).get("status") == "available"
+
+
+def _captures(payment: _PaymentIntent, charge: _Charge, known: tuple[Movement, ...]) -> tuple[Movement, ...]:
+    """Stripe shows only a running total, so each rise is one capture: ours by its metadata, or someone else's."""
+    if charge.status == "failed":
+        return tuple(replace(each, state="failed") for each in known if each.id.partition(":")[0] == charge.id)
+    currency = payment.currency.upper()
+    received = _from_stripe(payment.amount_received, currency)
+    rise = received - total(known, "succeeded")
+    if rise < 0:
+        return ()
+    captures = list(known)
+    for name, value in (payment.metadata or {}).items():
+        if is_tag(name) and str(value).isdecimal() and all(each.tag != name for each in known):
+            amount = _from_stripe(int(value), currency)
+            if 0 < amount <= rise:
+                captures.append(Movement(f"{charge.id}:{name}", amount, "succeeded", name))
+                rise -= amount
+    if rise:
+        first = all(each.id.partition(":")[0] != charge.id for each in captures)
+        captures.append(Movement(charge.id if first else f"{charge.id}:{received}", rise, "succeeded"))
+    return tuple(captures)
+
+
+def _answer(intent: Intent, reply: Reply) -> Answer:
+    body = msgspec.json.decode(reply.body, type=_Outcome) if reply.body.lstrip().startswith(b"{") else _Outcome()
+    if reply.status == 200 and body.id:
+        return Answer("accepted", gateway_id=body.id if intent.kind in ("refund", "charge") else None)
+    error = body.error or _Error()
+    code = error.decline_code or error.code or error.type or f"http_{reply.status}"
+    outcome: Outcome = "unknown"
+    if reply.status in (401, 403):
+        return Answer("unavailable", "credentials", f"the gateway answered {reply.status}")
+    if reply.status == 429 or error.code == "rate_limit":
+        outcome = "busy"
+    # A clash on the key means that some call has used it, so that is no proof that nothing moved.
+    elif reply.status in (400, 402, 404) and body.error and error.type != "idempotency_error":
+        outcome = "declined"
+    made = error.payment_intent.id if error.payment_intent and intent.kind == "charge" else None
+    return Answer(outcome, code, error.message, made)

@@ -1,0 +1,125 @@
+"""Finding an intent in what the gateway shows. Evidence overrides every verdict, however late it comes."""
+
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ledger.abilities import Ability
+from ledger.intents import Intent
+from ledger.orders import Dossier
+from ledger.snapshots import Movement, Snapshot, total
+
+
+class Sighting(Struct, frozen=True):
+    state: Literal["pending", "succeeded", "failed", "conflict"]
+    gateway_id: str | None = None
+    reversed: bool = False
+
+
+def settle(intent: Intent, dossier: Dossier, ability: Ability) -> Intent:
+    if intent.state == "shadowed":
+        return intent
+    sighting = _find(intent, dossier, ability)
+    if sighting is None:
+        return intent
+    if sighting.state == "conflict":
+        if not intent.unsettled:
+            return intent
+        detail = f"{sighting.gateway_id} carries this intent's tag, with another amount or currency."
+        return replace(intent, needs_review=True, code="tag_conflict", detail=detail)
+    if intent.seen and intent.state == sighting.state:
+        return intent
+    code: str | None = None
+    detail: str | None = None
+    if sighting.state == "failed":
+        declined = next((each for each in reversed(intent.attempts) if each.outcome == "declined"), None)
+        code, detail = (declined.code, declined.detail) if declined else ("failed_at_gateway", None)
+        if sighting.reversed:
+            code, detail = "reversed", "The gateway undid it after reporting success."
+    return replace(
+        intent,
+        state=sighting.state,
+        seen=True,
+        gateway_id=sighting.gateway_id,
+        payment_id=sighting.gateway_id if intent.kind == "charge" else intent.payment_id,
+        needs_review=False,
+        paused=False,
+        forced_at=None,
+        code=code,
+        detail=detail,
+    )
+
+
+def _find(intent: Intent, dossier: Dossier, ability: Ability) -> Sighting | None:
+    if intent.kind == "charge":
+        return _find_charge(intent, dossier)
+    payment = dossier.payment_of(intent)
+    if payment is None or payment.snapshot is None:
+        return None
+    if intent.kind == "void":
+        return _find_void(intent, payment.snapshot)
+    movements = movements_like(intent, payment.snapshot)
+    hits = [each for each in movements if each.tag == intent.tag or each.id == intent.gateway_id]
+    # Where the call carries no tag, or the gateway took it and named no id, only the amount can tell.
+    if not hits and intent.gateway_id is None and (intent.acknowledged if ability.tagged else intent.may_have_moved):
+        hits = lookalikes(intent, dossier)
+    if not hits:
+        return None
+    hit = min(hits, key=lambda each: ("succeeded", "pending", "failed").index(each.state))
+    if hit.amount != intent.amount or payment.snapshot.currency != intent.currency:
+        return Sighting("conflict", hit.id)
+    assert hit.state in ("pending", "succeeded", "failed")
+    return Sighting(hit.state, hit.id, hit.reversed)
+
+
+def movements_like(intent: Intent, snapshot: Snapshot) -> tuple[Movement, ...]:
+    return {"capture": snapshot.captures, "refund": snapshot.refunds}.get(intent.kind, ())
+
+
+def lookalikes(intent: Intent, dossier: Dossier) -> list[Movement]:
+    """Untagged movements of this intent's kind and amount that no intent accounts for."""
+    payment = dossier.payment_of(intent)
+    if payment is None or payment.snapshot is None:
+        return []
+    taken = {other.gateway_id for other in dossier.intents.values()}
+    return [
+        each
+        for each in movements_like(intent, payment.snapshot)
+        if each.amount == intent.amount and each.state != "failed" and each.tag is None and each.id not in taken
+    ]
+
+
+def _find_void(intent: Intent, snapshot: Snapshot) -> Sighting | None:
+    # A hold lapses by itself, which says nothing about a void that was given up unsent.
+    if not (intent.unsettled or intent.may_have_moved):
+        return None
+    released = snapshot.held == 0 and snapshot.status in ("voided", "captured")
+    if released and total(snapshot.captures, "succeeded", "pending") <= intent.captured_before:
+        return Sighting("succeeded")
+    return None
+
+
+def _find_charge(intent: Intent, dossier: Dossier) -> Sighting | None:
+    sightings = [
+        _charge_sighting(intent, payment.id, payment.snapshot)
+        for payment in dossier.payments.values()
+        if payment.snapshot
+        and payment.account_id == intent.account_id
+        and (payment.snapshot.tag == intent.tag or payment.id == intent.gateway_id)
+    ]
+    ranks = ("succeeded", "pending", "conflict", "failed")
+    return min(sightings, key=lambda each: ranks.index(each.state), default=None)
+
+
+def _charge_sighting(intent: Intent, payment_id: str, snapshot: Snapshot) -> Sighting:
+    if (snapshot.amount, snapshot.currency) != (intent.amount, intent.currency):
+        return Sighting("conflict", payment_id)
+    if snapshot.captured or (not intent.final and snapshot.status == "authorized"):
+        return Sighting("succeeded", payment_id)
+    # A hold that was asked for and made stays a success, whatever is done with it afterwards.
+    if not intent.final and intent.seen and intent.state == "succeeded":
+        return Sighting("succeeded", payment_id)
+    if snapshot.status in ("failed", "voided"):
+        return Sighting("failed", payment_id, any(each.reversed for each in snapshot.captures))
+    return Sighting("pending", payment_id)

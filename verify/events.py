@@ -1,0 +1,59 @@
+"""What every signature scheme takes and gives."""
+
+import hashlib
+import hmac
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from ledger.names import is_gateway_id
+from ledger.snapshots import Claim, Mode
+
+
+class Delivery(Struct):
+    body: bytes
+    headers: Mapping[str, str]  # Names in lower case; a repeated header's values joined by commas.
+    url: str  # As configured, not as a proxy passed it on.
+    now: float
+
+
+class Event(Struct, kw_only=True):
+    id: str | None  # None where the gateway gives nothing to fence by, so that each delivery asks for a read.
+    type: str
+    subject: str | None = None  # The payment to read, or something that leads to it.
+    claim: Claim | None = None
+    mode: Mode | None = None
+    merchant: str | None = None  # The gateway's own name for the account, where the event carries it.
+    ignored: str | None = None  # Why it is kept without being acted on.
+    facts: dict[str, Any] | None = None  # Signed fields to keep for good, where the gateway cannot be read.
+    body: bytes | None = None  # To keep in place of the delivery's, when that holds what we must not.
+    made_at: int | None = None  # When the payment was created, in Unix seconds: a hint for finding it in a list.
+
+
+class NotAuthentic(Exception):
+    def __init__(self, code: str, detail: str) -> None:
+        super().__init__(detail)
+        self.code = code
+        self.detail = detail
+
+
+def require_match(expected: Iterable[str], offered: Iterable[str]) -> None:
+    """Any offered signature under any active secret will do, which is what lets a secret be rotated."""
+    candidates = [each.encode() for each in offered]
+    if not any(hmac.compare_digest(good.encode(), each) for good in expected for each in candidates):
+        raise NotAuthentic("signature_mismatch", "No signature matches an active webhook secret of this account.")
+
+
+def unreadable(body: bytes) -> Event:
+    """An authentic body that we cannot parse is still kept, fenced by its digest."""
+    return Event(id=body_id(body), type="unreadable", ignored="unreadable")
+
+
+def body_id(body: bytes) -> str:
+    return "sha256:" + hashlib.sha256(body).hexdigest()
+
+
+def gateway_id(value: object) -> str | None:
+    """An id from a payload, if it is one. Ids go into URLs and keys."""
+    return value if isinstance(value, str) and is_gateway_id(value) else None
