@@ -5,6 +5,7 @@ import hmac
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from ledger.names import is_gateway_id
@@ -57,3 +58,29 @@ def body_id(body: bytes) -> str:
 def gateway_id(value: object) -> str | None:
     """An id from a payload, if it is one. Ids go into URLs and keys."""
     return value if isinstance(value, str) and is_gateway_id(value) else None
+
+
+def signature_header(delivery: Delivery, name: str) -> str:
+    if header := delivery.headers.get(name.lower()):
+        return header
+    raise NotAuthentic("signature_missing", f"There is no {name} header.")
+
+
+def require_hex_hmac(delivery: Delivery, header: str, secrets: Iterable[str]) -> None:
+    """The commonest scheme: HMAC-SHA256 of the body alone, in hex."""
+    expected = (hmac.digest(secret.encode(), delivery.body, "sha256").hex() for secret in secrets if secret)
+    require_match(expected, [signature_header(delivery, header)])
+
+
+def json_or_none(body: bytes) -> Any:
+    try:
+        return msgspec.json.decode(body)
+    except (ValueError, RecursionError):
+        return None
+
+
+def dig(document: Any, *names: str) -> Any:
+    """A nested field, or None where the payload has another shape."""
+    for name in names:
+        document = document.get(name) if isinstance(document, dict) else None
+    return document
