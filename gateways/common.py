@@ -1,13 +1,15 @@
 """What several gateways' clients do alike."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
+from typing import Literal
 
 import msgspec
 
-from gateways.contract import Shape
+from gateways.contract import Ask, Fault, Shape
 from ledger import money
 from ledger.intents import Answer, Wire, is_tag
 from runtime.http import Line, Reply
+from verify.events import Event, gateway_id
 
 
 def json_wire(path: str, document: Mapping[str, object]) -> Wire:
@@ -44,3 +46,33 @@ def require_round_thousandths(gateway: str, amount: int, currency: str) -> None:
     """The card networks carry only two of a currency's three decimals."""
     if money.decimals(currency) == 3 and amount % 10:
         raise ValueError(f"{gateway} takes {currency} only in amounts that end in 0")
+
+
+def only_for(merchant: str | None, events: list[Event]) -> list[Event]:
+    """Marks the events that name another merchant, for where one signing key covers several."""
+    for event in events:
+        if merchant and event.merchant not in (None, merchant):
+            event.ignored = "other_merchant"
+    return events
+
+
+def movement_ids(ask: Ask, kind: Literal["refund", "dispute"], *listed: str) -> list[str]:
+    """Every refund or dispute that we have heard of, for a gateway that cannot list a payment's."""
+    known = (ask.known.refunds if kind == "refund" else ask.known.disputes) if ask.known else ()
+    claimed = (claim.id for claim in ask.claims if claim.shows.startswith(kind))
+    return list(dict.fromkeys(filter(None, map(gateway_id, (*(each.id for each in known), *listed, *claimed)))))
+
+
+async def unless_missing(read: Awaitable[Shape]) -> Shape | None:
+    """For a part of a payment that may not be readable yet. Its event's unmet claim causes another read."""
+    try:
+        return await read
+    except Fault as fault:
+        if fault.kind != "not_found":
+            raise
+        return None
+
+
+def scope_fault(fault: Fault, what: str) -> Fault:
+    """Credentials that have just read the payment lack only a scope, which must not halt the whole account."""
+    return Fault("unreadable", f"the credentials may not read {what}") if fault.kind == "credentials" else fault
