@@ -11,6 +11,7 @@ from ledger import evidence, guards
 from ledger.abilities import Ability, Kind
 from ledger.errors import Conflict, Invalid
 from ledger.intents import Attempt, Intent, SentBy, tag_and_key
+from ledger.money import AMOUNT_MAX
 from ledger.orders import Dossier
 from ledger.payments import Payment
 
@@ -87,7 +88,11 @@ def accept(
         found = _found_by_tag(intent, dossier, request, to.ability)
         if found.seen:
             return found
-    refusal = _unsafe(intent, to.ability) or guards.objection(dossier, intent, to.ability)
+        if found.code == "tag_conflict":
+            raise Conflict("key_reused", f"The gateway shows that the key {key!r} was used for another amount.")
+    refusal = (
+        _unsafe(intent, to.ability) or guards.objection(dossier, intent, to.ability) or _partial_void(intent, payment)
+    )
     if to.shadow:
         code, detail = (refusal.code, refusal.detail) if refusal else (None, None)
         return replace(intent, state="shadowed", code=code, detail=detail)
@@ -125,9 +130,17 @@ def _unsafe(intent: Intent, ability: Ability) -> Conflict | None:
     )
 
 
+def _partial_void(intent: Intent, payment: Payment | None) -> Conflict | None:
+    if intent.kind == "void" and payment and payment.snapshot and intent.amount != payment.snapshot.held:
+        return Conflict("partial_not_supported", "A void releases all that is held, so leave out the amount.")
+    return None
+
+
 def _draft(
     dossier: Dossier, key: str, request: Request, payment: Payment | None, to: Destination, now: datetime
 ) -> Intent:
+    if request.amount is not None and not 0 < request.amount <= AMOUNT_MAX:
+        raise Invalid("invalid_request", f"amount: must be from 1 to {AMOUNT_MAX}")
     order = dossier.order
     snapshot = payment.snapshot if payment else None
     currency = snapshot.currency if snapshot else order.currency

@@ -1,5 +1,6 @@
 """Finding an intent in what the gateway shows. Evidence overrides every verdict, however late it comes."""
 
+from datetime import timedelta
 from typing import Literal
 
 from msgspec import Struct
@@ -9,6 +10,8 @@ from ledger.abilities import Ability
 from ledger.intents import Intent
 from ledger.orders import Dossier
 from ledger.snapshots import Movement, Snapshot, total
+
+_CLOCK_SKEW_MAX = timedelta(minutes=5)
 
 
 class Sighting(Struct, frozen=True):
@@ -26,8 +29,8 @@ def settle(intent: Intent, dossier: Dossier, ability: Ability) -> Intent:
     if sighting.state == "conflict":
         if not intent.unsettled:
             return intent
-        detail = f"{sighting.gateway_id} carries this intent's tag, with another amount or currency."
-        return replace(intent, needs_review=True, code="tag_conflict", detail=detail)
+        why = f"{sighting.gateway_id} carries this intent's tag, with another amount or currency."
+        return replace(intent, needs_review=True, code="tag_conflict", detail=why)
     if intent.seen and intent.state == sighting.state:
         return intent
     code: str | None = None
@@ -61,9 +64,8 @@ def _find(intent: Intent, dossier: Dossier, ability: Ability) -> Sighting | None
         return _find_void(intent, payment.snapshot)
     movements = movements_like(intent, payment.snapshot)
     hits = [each for each in movements if each.tag == intent.tag or each.id == intent.gateway_id]
-    # Where the call carries no tag, or the gateway took it and named no id, only the amount can tell.
-    if not hits and intent.gateway_id is None and (intent.acknowledged if ability.tagged else intent.may_have_moved):
-        hits = lookalikes(intent, dossier)
+    if not hits and _only_the_amount_can_tell(intent, ability):
+        hits = [each for each in lookalikes(intent, dossier) if not _came_before(each, intent, payment.snapshot)]
     if not hits:
         return None
     hit = min(hits, key=lambda each: ("succeeded", "pending", "failed").index(each.state))
@@ -71,6 +73,25 @@ def _find(intent: Intent, dossier: Dossier, ability: Ability) -> Sighting | None
         return Sighting("conflict", hit.id)
     assert hit.state in ("pending", "succeeded", "failed")
     return Sighting(hit.state, hit.id, hit.reversed)
+
+
+def _only_the_amount_can_tell(intent: Intent, ability: Ability) -> bool:
+    if intent.gateway_id:
+        return False
+    if intent.acknowledged or intent.state == "succeeded":
+        return True
+    # A refund of the same amount may be someone else's, so ours is left to the replay that will name it.
+    left_to_a_replay = intent.kind == "refund" and intent.sent_by == "tillwatch" and ability.lookup == "none"
+    return intent.may_have_moved and not ability.tagged and not left_to_a_replay
+
+
+def _came_before(movement: Movement, intent: Intent, snapshot: Snapshot) -> bool:
+    if intent.kind == "capture":
+        up_to_it = snapshot.captures[: snapshot.captures.index(movement) + 1]
+        return movement.state == "succeeded" and total(up_to_it, "succeeded") <= intent.captured_before
+    # The application may have made its call before it told us.
+    ours = intent.sent_by == "tillwatch"
+    return ours and movement.at is not None and movement.at < intent.created_at - _CLOCK_SKEW_MAX
 
 
 def movements_like(intent: Intent, snapshot: Snapshot) -> tuple[Movement, ...]:
@@ -94,10 +115,13 @@ def _find_void(intent: Intent, snapshot: Snapshot) -> Sighting | None:
     # A hold lapses by itself, which says nothing about a void that was given up unsent.
     if not (intent.unsettled or intent.may_have_moved):
         return None
-    released = snapshot.held == 0 and snapshot.status in ("voided", "captured")
-    if released and total(snapshot.captures, "succeeded", "pending") <= intent.captured_before:
-        return Sighting("succeeded")
-    return None
+    return Sighting("succeeded") if was_released(intent, snapshot) else None
+
+
+def was_released(void: Intent, snapshot: Snapshot) -> bool:
+    """The hold is gone, and not because more was captured."""
+    gone = snapshot.held == 0 and snapshot.status in ("voided", "captured")
+    return gone and total(snapshot.captures, "succeeded", "pending") <= void.captured_before
 
 
 def _find_charge(intent: Intent, dossier: Dossier) -> Sighting | None:

@@ -9,6 +9,10 @@ from ledger.payments import Payment
 from ledger.snapshots import Snapshot, total
 
 
+class TooEarly(Conflict):
+    """A later read may lift this objection, so an intent that was already accepted waits and does not fail."""
+
+
 def objection(dossier: Dossier, intent: Intent, ability: Ability) -> Conflict | None:
     if dossier.order.status == "canceled" and intent.kind in ("capture", "charge"):
         return Conflict("order_canceled", f"The order is canceled, so it takes no {intent.kind}.")
@@ -17,9 +21,9 @@ def objection(dossier: Dossier, intent: Intent, ability: Ability) -> Conflict | 
         return _against_charge(dossier, intent, rivals)
     payment = dossier.payment_of(intent)
     if payment is None or payment.snapshot is None:
-        return Conflict("payment_not_read", f"Payment {intent.subject} has not been read yet. Sync the order first.")
+        return TooEarly("payment_not_read", f"Payment {intent.subject} has not been read yet. Sync the order first.")
     if payment.snapshot.status == "unknown":
-        return Conflict("unknown_status", f"The gateway shows a status that we do not know for {payment.id}.")
+        return TooEarly("unknown_status", f"The gateway shows a status that we do not know for {payment.id}.")
     match intent.kind:
         case "refund":
             return _against_refund(payment.snapshot, intent, rivals, ability)
@@ -60,9 +64,11 @@ def available(dossier: Dossier, kind: Kind, payment: Payment | None) -> int:
 
 def _covered(dossier: Dossier, intents: list[Intent]) -> int:
     charging = {each.subject: each for each in intents if each.kind == "charge" and each.unsettled and each.seen}
+    charged = {each.subject for each in dossier.intents.values() if each.kind == "charge" and each.seen}
     covered = _reserved(intents, "charge")
     for payment in dossier.payments.values():
-        snapshot = payment.counted
+        # What we charged has left the customer's account, even if it does not count toward the order.
+        snapshot = payment.snapshot if payment.id in charged else payment.counted
         if snapshot is None:
             continue
         shown = snapshot.held + total(snapshot.captures, "succeeded", "pending")
@@ -80,7 +86,7 @@ def _against_charge(dossier: Dossier, intent: Intent, rivals: list[Intent]) -> C
     for payment in dossier.payments.values():
         # Until it is read, an attached payment may already have paid for everything.
         if payment.checked_at is None and all(each.subject != payment.id for each in dossier.intents.values()):
-            return Conflict("payment_in_progress", f"Payment {payment.id} is attached and has not been read yet.")
+            return TooEarly("payment_in_progress", f"Payment {payment.id} is attached and has not been read yet.")
     covered = _covered(dossier, rivals)
     if not intent.amount or covered + intent.amount > order.amount:
         return Conflict(

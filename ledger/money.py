@@ -1,12 +1,13 @@
 """Amounts are integers in ISO 4217 minor units."""
 
-from decimal import Decimal
+from decimal import MAX_PREC, Context, Decimal
 
 from iso4217 import Currency
 
 # Thousands of these still add up within a 64-bit column, and one fits a JavaScript number.
 AMOUNT_MAX = 10**14
 
+_EXACT = Context(prec=MAX_PREC, traps=[])  # The default context rounds to 28 digits.
 _DECIMALS: dict[str, int] = {each.code: each.exponent for each in Currency if each.exponent is not None}
 
 
@@ -32,8 +33,10 @@ def to_minor(major: Decimal, currency: str) -> int:
 
 def rescale(amount: int | Decimal, from_decimals: int, to_decimals: int) -> int:
     """The same sum of money counted in other units. Money is never rounded."""
-    scaled = Decimal(amount).scaleb(to_decimals - from_decimals)
-    if not scaled.is_finite() or scaled != scaled.to_integral_value():
+    scaled = Decimal(amount).scaleb(to_decimals - from_decimals, _EXACT)
+    if not scaled.is_finite() or scaled.copy_abs() >= 2**63:
+        raise ValueError("the amount is not a number, or is too large")
+    if scaled != scaled.to_integral_value():
         raise ValueError(f"{Decimal(amount).scaleb(-from_decimals)} has more than {to_decimals} decimals")
     return int(scaled)
 

@@ -17,6 +17,8 @@ _BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\uf
 
 def checked_name(text: str) -> str:
     """A merchant's order id, reference or business key. A look-alike of one would be a second payment."""
+    # An accent can be typed as one character or two, and both look the same.
+    text = unicodedata.normalize("NFC", text)
     if not 0 < len(text) <= NAME_LENGTH_MAX:
         raise ValueError(f"must have 1 to {NAME_LENGTH_MAX} characters, and has {len(text)}")
     if not text.isprintable() or _BLANK.search(text):
@@ -27,8 +29,7 @@ def checked_name(text: str) -> str:
         raise ValueError("has a space at its " + ("start" if text[0] == " " else "end"))
     if text in (".", ".."):
         raise ValueError("cannot be only dots, which HTTP clients remove from a path")
-    # An accent can be typed as one character or two, and both look the same.
-    return unicodedata.normalize("NFC", text)
+    return text
 
 
 def usable_reference(text: object) -> str | None:

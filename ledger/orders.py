@@ -63,7 +63,7 @@ class Dossier:
 
     @property
     def holds_money(self) -> bool:
-        charging = any(intent.kind == "charge" and intent.reserves for intent in self.intents.values())
+        charging = any(each.kind == "charge" and (each.reserves or each.unsettled) for each in self.intents.values())
         return charging or any(snapshot.holds_money for snapshot in self.counted())
 
 
@@ -160,8 +160,9 @@ def causes(order: Order, dossier: Dossier) -> Iterator[str]:
 
 def _tried_again(failed: Intent, dossier: Dossier) -> bool:
     payment = dossier.payment_of(failed)
-    if failed.kind != "refund" and payment and payment.snapshot and payment.snapshot.status == "captured":
-        return failed.kind == "capture"
+    status = payment.snapshot.status if payment and payment.snapshot else None
+    if (failed.kind, status) in (("capture", "captured"), ("void", "voided")):
+        return True
     return any(
         later.number > failed.number and (later.kind, later.subject) == (failed.kind, failed.subject)
         for later in dossier.intents.values()

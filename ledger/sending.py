@@ -13,6 +13,7 @@ from ledger.timing import Timing
 
 _WATCH_HORIZON = timedelta(days=120)
 _ACCEPTED_UNSEEN_MAX = timedelta(hours=24)
+_MAY_BE_ITS_OWN_DOING = ("exceeds_refundable", "exceeds_authorized", "already_captured", "already_voided")
 
 
 class Look(Struct, frozen=True, kw_only=True):
@@ -30,8 +31,13 @@ class Look(Struct, frozen=True, kw_only=True):
 def advance(intent: Intent, dossier: Dossier, look: Look) -> Intent:
     """The intent after a read. If it comes back with a new attempt, the caller commits that and then sends."""
     intent = evidence.settle(_expire_lease(intent, look.now), dossier, look.ability)
-    if intent.state not in ("scheduled", "pending") or intent.seen:
+    if intent.state not in ("scheduled", "pending"):
         return intent
+    if intent.seen:
+        return _flag_if_stalled(intent, dossier, look)
+    # Something was done in this intent's name, so it is neither sent again nor said to have moved nothing.
+    if intent.code == "tag_conflict":
+        return replace(intent, forced_at=None)
     if intent.identity != look.identity and _identity_matters(intent, look):
         return _review(intent, "account_changed", "The account's credentials may now be another merchant's.")
     if intent.acknowledged or intent.sent_by == "application":
@@ -50,6 +56,14 @@ def _expire_lease(intent: Intent, now: datetime) -> Intent:
     lapsed = replace(intent.attempts[-1], outcome="unknown", code="lease_expired", finished_at=now)
     state = "pending" if intent.state == "sending" else intent.state
     return replace(intent, state=state, attempts=(*intent.attempts[:-1], lapsed))
+
+
+def _flag_if_stalled(intent: Intent, dossier: Dossier, look: Look) -> Intent:
+    """A charge can be left waiting for a customer who is not there, which the gateway will never finish."""
+    payment = dossier.payment_of(intent)
+    if payment and payment.snapshot and not payment.snapshot.in_motion and look.now >= _watch_deadline(intent):
+        return _review(intent, "stalled", f"{payment.id} is {payment.snapshot.gateway_status}. Finish or cancel it.")
+    return intent
 
 
 def _identity_matters(intent: Intent, look: Look) -> bool:
@@ -93,17 +107,18 @@ def _end_once_cleared(intent: Intent, look: Look, state: State, code: str | None
 def _is_ready(intent: Intent, dossier: Dossier, look: Look) -> bool:
     if is_paused(intent, look.holds) or (intent.needs_review and intent.forced_at is None):
         return False
-    return look.began >= _ready_at(intent) and not _waits_its_turn(intent, dossier)
+    return look.began >= _ready_at(intent) and not _waits_its_turn(intent, dossier, look.now)
 
 
 def _ready_at(intent: Intent) -> datetime:
     return max(intent.due_at, intent.in_doubt_until or intent.due_at)
 
 
-def _waits_its_turn(intent: Intent, dossier: Dossier) -> bool:
+def _waits_its_turn(intent: Intent, dossier: Dossier, now: datetime) -> bool:
     """A gateway takes one call at a time on a payment, and a final capture must not overtake an earlier one."""
     return any(
-        other.state == "sending" or (other.kind == intent.kind == "capture" and other.number < intent.number)
+        (other.state == "sending" and now < other.attempts[-1].lease_until)
+        or (other.kind == intent.kind == "capture" and other.number < intent.number)
         for other in dossier.intents.values()
         if other.unsettled and other.key != intent.key and other.subject == intent.subject
     )
@@ -119,18 +134,25 @@ def _send_if_safe(intent: Intent, dossier: Dossier, look: Look) -> Intent:
         return end(intent, "failed", code, "No more attempts are allowed. None moved money.")
     if not look.conclusive:
         return intent
-    if intent.code == "tag_conflict":
-        return replace(intent, forced_at=None)
     cleared = nothing_moved(intent, look)
-    # A replay may be refused by the guards for the very money that it moved, and only the replay can tell.
-    if (cleared or intent.kind == "charge") and (refusal := guards.objection(dossier, intent, look.ability)):
+    if refusal := guards.objection(dossier, intent, look.ability):
+        if isinstance(refusal, guards.TooEarly):
+            return intent
         if cleared:
             return end(intent, "failed", refusal.code, refusal.detail)
-        return _review(intent, refusal.code, refusal.detail)
+        # A replay may be refused by the guards for the very money that it moved, and only the replay can tell.
+        if intent.kind == "charge" or refusal.code not in _MAY_BE_ITS_OWN_DOING:
+            return _review(intent, refusal.code, refusal.detail)
+    if not cleared and intent.identity != look.identity:
+        return _review(intent, "account_changed", "The key may mean nothing under the account's new credentials.")
     if not cleared and not key_is_kept(intent.attempts[0].started_at, look):
         return _review(intent, "key_expired", "The gateway may have forgotten the key, and no read can tell.")
     if cleared and not forced and _may_predate_a_restore(intent, dossier, look):
         return _review(intent, "possible_duplicate", "This call may have been made before, and no read can tell.")
+    return _begin_attempt(intent, look)
+
+
+def _begin_attempt(intent: Intent, look: Look) -> Intent:
     attempt = Attempt(
         number=len(intent.attempts) + 1,
         started_at=look.now,
@@ -155,9 +177,10 @@ def key_is_kept(first_use: datetime, look: Look) -> bool:
 
 def _may_predate_a_restore(intent: Intent, dossier: Dossier, look: Look) -> bool:
     """A restored database has forgotten some attempts. With no lookup, only the key stands against a repeat."""
-    if look.ability.lookup != "none":
-        return False
-    return not key_is_kept(intent.not_before, look) or bool(evidence.lookalikes(intent, dossier))
+    blind = look.ability.lookup == "none"
+    if blind and not key_is_kept(intent.not_before, look):
+        return True
+    return (blind or not look.ability.tagged) and bool(evidence.lookalikes(intent, dossier))
 
 
 def record(intent: Intent, number: int, answer: Answer, now: datetime, timing: Timing) -> Intent:
@@ -171,10 +194,11 @@ def record(intent: Intent, number: int, answer: Answer, now: datetime, timing: T
         return intent
     # A declined charge leaves a payment too, but that one is no proof about an earlier attempt.
     if answer.outcome == "accepted":
-        payment_id = answer.gateway_id if intent.kind == "charge" else intent.payment_id
-        return replace(intent, state="pending", gateway_id=answer.gateway_id, payment_id=payment_id)
+        gateway_id = answer.gateway_id or intent.gateway_id
+        payment_id = gateway_id if intent.kind == "charge" else intent.payment_id
+        return replace(intent, state="pending", gateway_id=gateway_id, payment_id=payment_id)
     intent = replace(intent, due_at=now + timing.backoff(len(intent.attempts)))
-    if intent.in_doubt_until:
+    if intent.may_have_moved:
         return replace(intent, state="pending")
     if answer.outcome == "declined":
         return end(intent, "failed", answer.code, answer.detail)

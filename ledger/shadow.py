@@ -54,6 +54,7 @@ def _done_elsewhere(intent: Intent, dossier: Dossier) -> list[int]:
         return []
     snapshot = payment.snapshot
     if intent.kind == "void":
-        return [intent.amount] if not snapshot.held and snapshot.captured <= intent.captured_before else []
+        # With no amount, nothing was held when it was asked for.
+        return [intent.amount] if intent.amount and evidence.was_released(intent, snapshot) else []
     movements = evidence.movements_like(intent, snapshot)
     return [each.amount for each in movements if each.state != "failed" and each.id not in ours]

@@ -120,43 +120,58 @@ class Claim(Struct, frozen=True, omit_defaults=True):
         return named and total(movements, *states) >= self.amount
 
 
+# What a movement's state never goes back to. A won dispute may be reopened, and a lost one won on appeal.
+_EARLIER: dict[MovementState, tuple[MovementState, ...]] = {
+    "succeeded": ("pending",),
+    "failed": ("pending", "succeeded"),
+    "open": ("inquiry",),
+    "won": ("inquiry",),
+    "lost": ("inquiry", "open"),
+}
+
+
 def merge(known: Snapshot | None, read: Snapshot) -> tuple[Snapshot, bool]:
     """Join a read to what was known, so that only an explicit failure lowers an amount. Also: did the read lag?"""
     if known is None or known == read:
         return read, False
     captures = _merge_movements(known.captures, read.captures)
-    refunds = _merge_movements(known.refunds, read.refunds)
-    disputes = _merge_movements(known.disputes, read.disputes)
+    went_back = _went_back(known, read, captures)
     merged = replace(
-        read,
+        known if went_back else read,
         captures=captures,
-        refunds=refunds,
-        disputes=disputes,
+        refunds=_merge_movements(known.refunds, read.refunds),
+        disputes=_merge_movements(known.disputes, read.disputes),
         reference=read.reference or known.reference,
         tag=read.tag or known.tag,
         session_id=read.session_id or known.session_id,
     )
-    if _went_back(known, read, captures):
-        return replace(merged, status=known.status, gateway_status=known.gateway_status, held=known.held), True
-    return merged, len(refunds) > len(read.refunds) or len(disputes) > len(read.disputes)
+    return merged, went_back or _is_behind(known.refunds, read.refunds) or _is_behind(known.disputes, read.disputes)
 
 
 def _went_back(known: Snapshot, read: Snapshot, captures: tuple[Movement, ...]) -> bool:
     if read.status == "unknown":
         return False
-    if total(captures, "failed") != total(read.captures, "failed") and read.status == "captured":
-        return total(captures, "succeeded") < read.captured
+    if _is_behind(known.captures, read.captures):
+        return True
     if total(captures, "failed") > total(known.captures, "failed"):
         return False
-    if total(captures, "succeeded") > read.captured:
-        return True
     match known.status:
         case "authorized":
             return read.status == "open" or (read.status == "processing" and not read.captures)
+        case "captured" if not total(captures, "succeeded", "pending"):
+            return False
         case "captured" | "voided":
             return read.status not in ("captured", "voided")
         case _:
             return False
+
+
+def _is_behind(known: tuple[Movement, ...], read: tuple[Movement, ...]) -> bool:
+    """A gateway may stop listing what has failed, but nothing else."""
+    states = {each.id: each.state for each in read}
+    return any(
+        states[old.id] in _EARLIER.get(old.state, ()) if old.id in states else old.state != "failed" for old in known
+    )
 
 
 def _merge_movements(known: tuple[Movement, ...], read: tuple[Movement, ...]) -> tuple[Movement, ...]:
@@ -165,7 +180,7 @@ def _merge_movements(known: tuple[Movement, ...], read: tuple[Movement, ...]) ->
         old = merged.get(new.id)
         if old is None:
             merged[new.id] = new
-        elif old.state != "failed" and (old.state, new.state) != ("succeeded", "pending"):
-            undone = new.reversed or (old.state, new.state) == ("succeeded", "failed")
+        elif new.state not in _EARLIER.get(old.state, ()):
+            undone = old.reversed or new.reversed or (old.state, new.state) == ("succeeded", "failed")
             merged[new.id] = replace(new, tag=old.tag or new.tag, at=old.at or new.at, reversed=undone)
     return tuple(merged.values())

@@ -1,4 +1,4 @@
-"""What an operator can do to one intent. Doing it twice changes nothing more."""
+"""What an operator can do to one intent. Doing it twice before the next read sends nothing more."""
 
 from datetime import datetime
 from typing import Literal
@@ -23,11 +23,11 @@ def steer(intent: Intent, action: Action, now: datetime) -> Intent:
         case "pause":
             return replace(intent, paused=True, forced_at=None)
         case "resume":
-            return replace(intent, paused=False)
+            return replace(intent, paused=False, due_at=max(intent.due_at, now)) if intent.paused else intent
         case "force":
             if intent.cancel_requested:
                 raise Conflict("intent_canceled", "The intent was canceled, and is never sent again.")
-            if intent.forced_at or intent.state == "sending":
+            if intent.state == "sending":
                 return intent
             return replace(intent, paused=False, forced_at=now, due_at=now)
         case "cancel":
