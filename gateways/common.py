@@ -1,7 +1,10 @@
 """What several gateways' clients do alike."""
 
-from collections.abc import Awaitable, Mapping
-from typing import Literal
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from decimal import Decimal
+from typing import Annotated, Generic, Literal, TypeVar
 
 import msgspec
 
@@ -10,6 +13,12 @@ from ledger import money
 from ledger.intents import Answer, Wire, is_tag
 from runtime.http import Line, Reply
 from verify.events import Event, gateway_id
+
+DecimalText = Annotated[str, msgspec.Meta(pattern=r"^[0-9]{1,15}(\.[0-9]{1,9})?$")]  # An amount in major units.
+
+Value = TypeVar("Value")
+Fetch = Callable[[], Awaitable[tuple[Value, float]]]  # Gives the value, and the seconds for which it is good.
+_KEPT_MAX = 64
 
 
 def json_wire(path: str, document: Mapping[str, object]) -> Wire:
@@ -76,3 +85,46 @@ async def unless_missing(read: Awaitable[Shape]) -> Shape | None:
 def scope_fault(fault: Fault, what: str) -> Fault:
     """Credentials that have just read the payment lack only a scope, which must not halt the whole account."""
     return Fault("unreadable", f"the credentials may not read {what}") if fault.kind == "credentials" else fault
+
+
+def decimal_text(amount: int, currency: str) -> str:
+    return f"{money.to_major(amount, currency):f}"
+
+
+def minor_units(value: DecimalText, given_in: str, currency: str) -> int:
+    """A decimal amount from a read of a payment in `currency`."""
+    if given_in != currency:
+        raise Fault("unreadable", "the gateway's answer mixes currencies in one payment")
+    try:
+        return money.to_minor(Decimal(value), currency)
+    except ValueError:
+        raise Fault("unreadable", "an amount has more decimals than its currency") from None
+
+
+class Expiring(Generic[Value]):
+    """Keeps what is fetched, such as a token. Callers that come during a fetch share it; a failure is not kept."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, tuple[Value, float]] = {}
+        self._fetching: dict[str, asyncio.Task[Value]] = {}
+
+    async def get(self, key: str, fetch: Fetch[Value]) -> Value:
+        kept = self._kept.get(key)
+        if kept and time.monotonic() < kept[1]:
+            return kept[0]
+        if key not in self._fetching:
+            self._fetching[key] = asyncio.create_task(self._fill(key, fetch))
+            self._fetching[key].add_done_callback(lambda _: self._fetching.pop(key))
+        return await asyncio.shield(self._fetching[key])
+
+    def discard(self, key: str, value: Value) -> None:
+        """Unless another caller has replaced it already."""
+        if key in self._kept and self._kept[key][0] == value:
+            del self._kept[key]
+
+    async def _fill(self, key: str, fetch: Fetch[Value]) -> Value:
+        value, seconds = await fetch()
+        if len(self._kept) >= _KEPT_MAX:
+            del self._kept[next(iter(self._kept))]
+        self._kept[key] = value, time.monotonic() + seconds
+        return value

@@ -2,12 +2,16 @@
 
 import json
 import random
+import re
 import string
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 from urllib.parse import parse_qsl
+
+from iso4217 import Currency
 
 from sandbox.payments import Caller, Payment
 
@@ -22,6 +26,19 @@ _random = random.Random()
 
 def random_text(length: int, alphabet: str = string.ascii_letters + string.digits) -> str:
     return "".join(_random.choices(alphabet, k=length))
+
+
+def to_decimal(amount: int, currency: str) -> str:
+    """Minor units as a decimal text in major units."""
+    return f"{Decimal(amount).scaleb(-Currency(currency).exponent):f}"
+
+
+def from_decimal(text: object, currency: str) -> int | None:
+    """None unless it is a decimal text that comes to whole minor units."""
+    if not (isinstance(text, str) and re.fullmatch(r"[0-9]+(\.[0-9]+)?", text)):
+        return None
+    amount = Decimal(text).scaleb(Currency(currency).exponent)
+    return None if amount % 1 else int(amount)
 
 
 @dataclass(frozen=True, slots=True)
