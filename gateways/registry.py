@@ -2,11 +2,13 @@
 
 from gateways.checkout import Checkout
 from gateways.contract import Client
+from gateways.square import Square
 from gateways.stripe import Stripe
 
 _CLIENTS: tuple[type[Client], ...] = (
     Stripe,
     Checkout,
+    Square,
 )
 
 GATEWAYS = {client.spec.name: client for client in _CLIENTS}
