@@ -2,6 +2,7 @@
 
 from gateways.checkout import Checkout
 from gateways.contract import Client
+from gateways.razorpay import Razorpay
 from gateways.square import Square
 from gateways.stripe import Stripe
 
@@ -9,6 +10,7 @@ _CLIENTS: tuple[type[Client], ...] = (
     Stripe,
     Checkout,
     Square,
+    Razorpay,
 )
 
 GATEWAYS = {client.spec.name: client for client in _CLIENTS}
