@@ -2,6 +2,7 @@
 
 from gateways.checkout import Checkout
 from gateways.contract import Client
+from gateways.paypal import PayPal
 from gateways.razorpay import Razorpay
 from gateways.square import Square
 from gateways.stripe import Stripe
@@ -11,6 +12,7 @@ _CLIENTS: tuple[type[Client], ...] = (
     Checkout,
     Square,
     Razorpay,
+    PayPal,
 )
 
 GATEWAYS = {client.spec.name: client for client in _CLIENTS}
