@@ -2,6 +2,7 @@
 
 from gateways.checkout import Checkout
 from gateways.contract import Client
+from gateways.mollie import Mollie
 from gateways.paypal import PayPal
 from gateways.razorpay import Razorpay
 from gateways.square import Square
@@ -13,6 +14,7 @@ _CLIENTS: tuple[type[Client], ...] = (
     Square,
     Razorpay,
     PayPal,
+    Mollie,
 )
 
 GATEWAYS = {client.spec.name: client for client in _CLIENTS}
