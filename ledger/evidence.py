@@ -61,10 +61,10 @@ def _find(intent: Intent, dossier: Dossier, ability: Ability) -> Sighting | None
     if payment is None or payment.snapshot is None:
         return None
     if intent.kind == "void":
-        return _find_void(intent, payment.snapshot)
+        return None if _has_likelier_twin(intent, dossier) else _find_void(intent, payment.snapshot)
     movements = movements_like(intent, payment.snapshot)
     hits = [each for each in movements if each.tag == intent.tag or each.id == intent.gateway_id]
-    if not hits and _only_the_amount_can_tell(intent, ability):
+    if not hits and _only_the_amount_can_tell(intent, ability) and not _has_likelier_twin(intent, dossier):
         hits = [each for each in lookalikes(intent, dossier) if not _came_before(each, intent, payment.snapshot)]
     if not hits:
         return None
@@ -83,6 +83,22 @@ def _only_the_amount_can_tell(intent: Intent, ability: Ability) -> bool:
     # A refund of the same amount may be someone else's, so ours is left to the replay that will name it.
     left_to_a_replay = intent.kind == "refund" and intent.sent_by == "tillwatch" and ability.lookup == "none"
     return intent.may_have_moved and not ability.tagged and not left_to_a_replay
+
+
+def _has_likelier_twin(intent: Intent, dossier: Dossier) -> bool:
+    """With no tag to go by, a call that was given up must not take the credit for the one that replaced it."""
+    return any(
+        _likelihood(other) > _likelihood(intent)
+        for other in dossier.intents.values()
+        if (other.kind, other.account_id, other.subject) == (intent.kind, intent.account_id, intent.subject)
+        and other.may_have_moved
+        and (intent.kind == "void" or (other.amount == intent.amount and other.gateway_id is None))
+    )
+
+
+def _likelihood(intent: Intent) -> tuple[bool, bool, bool]:
+    given_up = intent.state in ("failed", "canceled")
+    return not given_up, intent.acknowledged or intent.state == "succeeded", intent.sent_by == "tillwatch"
 
 
 def _came_before(movement: Movement, intent: Intent, snapshot: Snapshot) -> bool:

@@ -190,3 +190,12 @@ def test_a_refund_resolved_before_it_shows_is_counted_once():
         steering.resolve(intent, dossier, "failed", None, LATER)
     show(dossier, paid(refunds=(move("re", 40),)))
     assert not advance(dossier, intent, LATER).reserves
+
+
+@pytest.mark.parametrize(("kind", "afterwards"), [("capture", paid()), ("void", shown("voided"))])
+def test_a_call_that_was_given_up_takes_no_credit_for_the_next_try(kind, afterwards):
+    dossier, first = in_doubt(kind, 100)
+    first = put(dossier, steering.resolve(first, dossier, "failed", None, LATER))
+    second = answered(dossier, ask(dossier, kind, now=LATER), "unknown", LATER)
+    show(dossier, afterwards)
+    assert [advance(dossier, each, LATER, BLIND).state for each in (first, second)] == ["failed", "succeeded"]

@@ -202,7 +202,7 @@ def explore(examples, *abilities, phases=(Phase.generate, Phase.shrink)):
 
 @pytest.mark.parametrize("ability", [CURRENT, LAGGING, BLIND], ids=lambda each: each.lookup)
 def test_no_history_moves_money_twice_or_misreports_it_or_gets_stuck(ability):
-    explore(int(os.environ.get("LEDGER_HISTORIES", "150")), ability)
+    explore(int(os.environ.get("LEDGER_HISTORIES", "400")), ability)
 
 
 @pytest.mark.parametrize(
