@@ -1,5 +1,6 @@
 """Every gateway that Tillwatch speaks to."""
 
+from gateways.adyen import Adyen
 from gateways.checkout import Checkout
 from gateways.contract import Client
 from gateways.mollie import Mollie
@@ -15,6 +16,7 @@ _CLIENTS: tuple[type[Client], ...] = (
     Razorpay,
     PayPal,
     Mollie,
+    Adyen,
 )
 
 GATEWAYS = {client.spec.name: client for client in _CLIENTS}
