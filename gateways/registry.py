@@ -1,6 +1,7 @@
 """Every gateway that Tillwatch speaks to."""
 
 from gateways.adyen import Adyen
+from gateways.cardcom import CardCom
 from gateways.checkout import Checkout
 from gateways.contract import Client
 from gateways.mollie import Mollie
@@ -17,6 +18,7 @@ _CLIENTS: tuple[type[Client], ...] = (
     PayPal,
     Mollie,
     Adyen,
+    CardCom,
 )
 
 GATEWAYS = {client.spec.name: client for client in _CLIENTS}
