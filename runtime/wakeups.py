@@ -41,13 +41,17 @@ class Waker:
         if self._accounts and self._running is None:
             self._running = asyncio.create_task(self._enqueue())
 
+    async def flush(self) -> None:
+        if self._running:
+            await asyncio.wait([self._running], timeout=_GAP_AFTER_FAILURE_SECONDS)
+
     async def _enqueue(self) -> None:
         try:
             while self._accounts:
                 accounts, self._accounts = list(self._accounts), set()
                 try:
                     # No job id of ours: arq drops a job whose id is already running, and that wake-up would be lost.
-                    await self._redis.enqueue_job(SYNC_JOB, accounts, _expires=_JOB_EXPIRY_SECONDS)
+                    await self._redis.enqueue_job(SYNC_JOB, *accounts, _expires=_JOB_EXPIRY_SECONDS)
                 except (RedisError, OSError) as error:
                     log.warning("wake-up not sent; the sweep will find the work", error=type(error).__name__)
                     await asyncio.sleep(_GAP_AFTER_FAILURE_SECONDS)

@@ -62,3 +62,6 @@ def _interrupt_once(*_: object) -> NoReturn:
     for number in _STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     raise KeyboardInterrupt
+
+
+COMMANDS = (dev,)

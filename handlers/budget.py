@@ -1,0 +1,73 @@
+"""Each account's request budget and backoff, shared by all workers through the database."""
+
+import asyncio
+import random
+import time
+from collections import Counter
+from datetime import timedelta
+
+from gateways.contract import Fault
+from handlers.applying import REREAD_PACE
+from operations.context import Context
+from runtime.batching import Batcher
+from runtime.http import Line
+from runtime.wakeups import AccountKey
+from store import reads
+from tenants.accounts import Account
+
+_BACKOFF_MAX = timedelta(seconds=60)
+_WORKING_SECONDS = 1.0
+
+
+class Budgets:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._loans = Batcher(self._borrow, limit=1000)
+        self._faults = Batcher(self._back_off, limit=1000)
+        self._worked_at: dict[AccountKey, float] = {}
+        self.failing: set[AccountKey] = set()
+
+    def line(self, account: Account, *, prepaid: int = 0, lease_until: float | None = None) -> Line:
+        async def pay() -> None:
+            if (wait := await self._loans.submit((account.key, account.row.requests_per_second))) > 0:
+                await asyncio.sleep(wait)
+
+        timeout = self._context.timing.call_timeout.total_seconds()
+        return Line(self._context.sessions, timeout, pay, prepaid=prepaid, lease_until=lease_until)
+
+    async def worked(self, key: AccountKey) -> None:
+        self._worked_at[key] = time.monotonic()
+        if key in self.failing:
+            self.failing.discard(key)
+            await self._context.database.run(reads.recover, tenant=key[0], account=key[1])
+
+    async def failed(self, key: AccountKey, fault: Fault) -> None:
+        # A server error among reads that work is that payment's, not the account's.
+        working = time.monotonic() - self._worked_at.get(key, -_WORKING_SECONDS) < _WORKING_SECONDS
+        if fault.kind != "unreadable" and not (fault.kind == "server_error" and working):
+            await self._faults.submit((key, fault))
+
+    async def _borrow(self, loans: list[tuple[AccountKey, float]]) -> list[float]:
+        left = Counter(key for key, _ in loans)
+        accounts = [{"tenant_id": key[0], "account_id": key[1], "room": count} for key, count in left.items()]
+        debts = await self._context.database.run(reads.borrow, accounts=accounts)
+        paid_off = {(debt.tenant_id, debt.account_id): debt.seconds for debt in debts}
+        waits = []
+        for key, rate in loans:
+            left[key] -= 1
+            waits.append(paid_off[key] - left[key] / rate)
+        return waits
+
+    async def _back_off(self, faults: list[tuple[AccountKey, Fault]]) -> list[None]:
+        jitter = random.uniform(0.75, 1.0)
+        for (tenant_id, account_id), fault in dict(faults).items():
+            await self._context.database.run(
+                reads.back_off,
+                tenant=tenant_id,
+                account=account_id,
+                fault=fault.kind,
+                detail=fault.detail,
+                first=self._context.timing.retry_base * REREAD_PACE * jitter,
+                ceiling=min(_BACKOFF_MAX, self._context.timing.retry_base * 12) * jitter,
+            )
+        return [None] * len(faults)

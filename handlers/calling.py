@@ -1,0 +1,82 @@
+"""One attempt at a money call. Its row was committed before this runs."""
+
+import structlog
+from msgspec.structs import replace
+
+from gateways.contract import Fault, FaultKind
+from handlers.applying import ACTOR, attach_charge
+from handlers.budget import Budgets
+from ledger import sending
+from ledger.errors import Unavailable
+from ledger.intents import Answer, Intent
+from ledger.names import is_gateway_id
+from operations.books import Books
+from operations.context import Context
+from operations.journal import Change
+from runtime.http import LeaseLapsed, NoAnswer, NotSent
+from store.reads import URGENT
+from tenants.accounts import Account
+
+log = structlog.get_logger()
+
+
+async def send(context: Context, budgets: Budgets, account: Account, intent: Intent, lease_until: float) -> None:
+    answer = await _attempt(budgets, account, intent, lease_until)
+    await context.journal.submit(_recorded(intent, answer))
+    if answer.outcome in ("busy", "unavailable"):
+        kind: FaultKind = "unreachable" if answer.code == "unreachable" else "credentials"
+        detail = answer.detail or f"the gateway answered {answer.code}"
+        await budgets.failed(account.key, Fault("rate_limited" if answer.outcome == "busy" else kind, detail))
+
+
+async def _attempt(budgets: Budgets, account: Account, intent: Intent, lease_until: float) -> Answer:
+    assert intent.wire is not None
+    try:
+        answer = await account.client.send(budgets.line(account, lease_until=lease_until), intent, intent.wire)
+    except LeaseLapsed:
+        return Answer("not_sent", "lease_expired")
+    except NotSent as error:
+        return Answer("unavailable", "unreachable", str(error))
+    except (NoAnswer, Unavailable) as error:
+        return Answer("unknown", "no_answer", str(error))
+    except Exception as error:
+        log.exception("answer not understood", tenant=intent.tenant_id, tag=intent.tag)
+        return Answer("unknown", "unreadable_answer", type(error).__name__)
+    gateway_id = answer.gateway_id if answer.gateway_id and is_gateway_id(answer.gateway_id) else None
+    return replace(
+        answer, code=_tidy(answer.code, account), detail=_tidy(answer.detail, account), gateway_id=gateway_id
+    )
+
+
+def _tidy(text: str | None, account: Account) -> str | None:
+    """A gateway's words are stored and shown, and some gateways quote the credentials."""
+    if text is None:
+        return None
+    for secret in account.secrets.credentials.values():
+        text = text.replace(secret, "[hidden]") if len(secret) >= 8 else text
+    return "".join(filter(str.isprintable, text[:500]))
+
+
+def _recorded(sent: Intent, answer: Answer) -> Change[None]:
+    made = answer.gateway_id if sent.kind == "charge" else None
+
+    def apply(books: Books) -> None:
+        before = books.dossier(sent.order_id).intents[sent.key]
+        intent = sending.record(before, len(sent.attempts), answer, books.now, books.timing)
+        if intent == before:
+            return
+        intent = books.put_intent(intent)
+        if made:
+            attach_charge(books, intent, made)
+        books.post(ACTOR)
+        if answer.outcome in ("busy", "unavailable", "not_sent"):
+            books.owe_look(intent)
+        elif not made or intent.subject != made:
+            books.owe(intent.account_id, intent.subject, URGENT)
+
+    return Change(
+        tenant_id=sent.tenant_id,
+        apply=apply,
+        orders=[sent.order_id],
+        payments=[(sent.account_id, made)] if made else (),
+    )

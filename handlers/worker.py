@@ -1,0 +1,85 @@
+"""The worker process: arq's jobs, and the sweep that stands in when a job is lost."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+import msgspec
+import structlog
+from arq import ArqRedis, Worker, func
+from redis.exceptions import RedisError
+
+from handlers.pump import SWEEP_SECONDS, Pump
+from ledger.errors import Unavailable
+from operations.context import Context
+from runtime.discovery import exports
+from runtime.wakeups import QUEUE, SYNC_JOB
+
+_JOB_SECONDS = 60
+_POLL_SECONDS = 0.02
+
+log = structlog.get_logger()
+
+
+async def sync_payments(ctx: dict[Any, Any], *accounts: Any, **_: Any) -> None:
+    """Works these accounts' due reads, or hands them to the job that is already at it."""
+    pump: Pump = ctx["pump"]
+    if draining := pump.wake((tenant_id, account_id) for tenant_id, account_id in accounts):
+        # Unlike a plain await, this leaves calls in flight alone when arq cancels the job or loses Redis.
+        await asyncio.wait([draining], timeout=_JOB_SECONDS)
+
+
+async def run(context: Context, stop: asyncio.Event) -> None:
+    pump = Pump(context)
+    context.journal.wake = pump.wake
+    chores = [
+        asyncio.create_task(_run_jobs(context.redis, pump)),
+        asyncio.create_task(every(SWEEP_SECONDS, pump.sweep)),
+        *(asyncio.create_task(every(1, partial(chore, context))) for chore in exports("handlers.chores", "run")),
+    ]
+    log.info("worker started")
+    await stop.wait()
+    for chore in chores:
+        chore.cancel()
+    await pump.stop()
+    await asyncio.gather(*chores, return_exceptions=True)
+
+
+async def every(seconds: float, chore: Callable[[], Awaitable[object]]) -> None:
+    while True:
+        try:
+            with contextlib.suppress(Unavailable):
+                await chore()
+        except Exception:
+            log.exception("chore failed")
+        await asyncio.sleep(seconds)
+
+
+async def _run_jobs(redis: ArqRedis, pump: Pump) -> None:
+    """A lost connection ends arq's worker, so another is started."""
+    while True:
+        worker = Worker(
+            [func(sync_payments, name=SYNC_JOB, timeout=_JOB_SECONDS * 2)],
+            queue_name=QUEUE,
+            redis_pool=redis,
+            ctx={"pump": pump},
+            handle_signals=False,
+            keep_result=0,
+            retry_jobs=False,
+            max_jobs=50,
+            poll_delay=_POLL_SECONDS,
+            health_check_interval=5,
+            job_serializer=msgspec.json.encode,
+            job_deserializer=msgspec.json.decode,
+        )
+        try:
+            await worker.async_run()
+        except (RedisError, OSError) as error:
+            log.warning("Redis unavailable; working from the sweep alone", error=type(error).__name__)
+        finally:
+            for task in worker.tasks.values():
+                task.cancel()
+            await asyncio.gather(*worker.tasks.values(), return_exceptions=True)
+        await asyncio.sleep(1)

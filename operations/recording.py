@@ -1,0 +1,77 @@
+"""Committing verified events behind their fence. Concurrent deliveries share one commit."""
+
+import uuid
+from collections import Counter
+from collections.abc import Sequence
+
+from ledger.errors import Unavailable
+from operations.context import Context
+from runtime.batching import Batcher
+from store import events
+from store.events import NewEvent
+from tenants.accounts import Account
+from verify.events import Event
+
+_BATCH_BYTES = 4 << 20
+_BACKLOG_BYTES_PER_TENANT = 16 << 20
+_BACKLOG_BYTES = 64 << 20
+_ROW_BYTES = 4096  # What an event costs in memory beside its body.
+
+Sealed = list[tuple[NewEvent, bytes]]
+
+
+def _weight(sealed: Sealed) -> int:
+    return sum(_ROW_BYTES + len(body) for _, body in sealed)
+
+
+class Recorder:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._commits: Batcher[Sealed, None] = Batcher(self._commit, limit=_BATCH_BYTES, weigh=_weight)
+        self._backlog: Counter[str] = Counter()
+        self._backlog_total = 0
+
+    async def record(self, account: Account, verified: Sequence[Event], body: bytes) -> None:
+        """Returns once the events are on disk, or were already."""
+        tenant_id = account.row.tenant_id
+        if self._backlog[tenant_id] > _BACKLOG_BYTES_PER_TENANT or self._backlog_total > _BACKLOG_BYTES:
+            raise Unavailable("backlog_full", "Too many events are waiting to be stored. Try again.")
+        sealed = [self._sealed(account, event, body) for event in verified]
+        weight = _weight(sealed)
+        self._backlog[tenant_id] += weight
+        self._backlog_total += weight
+        try:
+            await self._commits.submit(sealed)
+        finally:
+            self._backlog[tenant_id] -= weight
+            self._backlog_total -= weight
+
+    def _sealed(self, account: Account, event: Event, body: bytes) -> tuple[NewEvent, bytes]:
+        row = account.row
+        ignored = event.ignored or ("other_mode" if event.mode not in (None, row.mode) else None)
+        new = NewEvent(
+            tenant_id=row.tenant_id,
+            account_id=row.id,
+            id=event.id or f"delivery:{uuid.uuid4()}",
+            type=event.type,
+            subject=event.subject,
+            ignored=ignored or (None if event.subject else "unused"),
+            facts=event.facts,
+            claim=event.claim,
+            made_at=event.made_at,
+        )
+        return new, self._context.sealer.seal(
+            body if event.body is None else event.body, "event", row.tenant_id, row.id
+        )
+
+    async def _commit(self, deliveries: list[Sealed]) -> list[None]:
+        rows, bodies, start = [], [], 0
+        for delivery in deliveries:
+            for row, body in delivery:
+                row.start, row.size = start, len(body)
+                start += row.size
+                rows.append(row)
+                bodies.append(body)
+        fresh = await self._context.database.run(events.record, events=rows, bodies=b"".join(bodies))
+        self._context.journal.wake((each.tenant_id, each.account_id) for each in fresh)
+        return [None] * len(deliveries)

@@ -1,0 +1,125 @@
+"""Connections, and statements that give typed rows."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from datetime import datetime, timedelta
+from typing import Any, Generic, TypeVar
+
+import msgspec
+import psycopg
+import structlog
+from sqlalchemy import event, exc, text
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
+
+from ledger.errors import Unavailable
+
+Row = TypeVar("Row")
+Connection = AsyncConnection
+
+log = structlog.get_logger()
+
+SESSION_SETTINGS = {
+    # A frozen process loses its locks this soon.
+    "idle_in_transaction_session_timeout": "5s",
+    "statement_timeout": "30s",
+    "timezone": "UTC",
+    # Every statement here is a set of index lookups. A plan made while a table was empty must not scan it later.
+    "enable_seqscan": "off",
+    "enable_bitmapscan": "off",
+    "enable_hashjoin": "off",
+    "enable_mergejoin": "off",
+    "jit": "off",
+    "plan_cache_mode": "force_generic_plan",
+}
+_CONNECTION_DEFAULTS = {"connect_timeout": 5, "tcp_user_timeout": 15000, "application_name": "tillwatch"}
+_SCALARS = (str, int, float, bytes, datetime, timedelta, type(None))
+
+
+class Statement(Generic[Row]):
+    """A parameter that is no scalar goes as one JSON value, which is how a whole batch fits in one statement."""
+
+    def __init__(self, sql: str, row: type[Row]) -> None:
+        self.sql = text(sql)
+        self._rows = list[row]  # type: ignore[valid-type]
+
+    async def __call__(self, connection: Connection, /, **parameters: object) -> list[Row]:
+        bound = {name: value if isinstance(value, _SCALARS) else _json(value) for name, value in parameters.items()}
+        result = await connection.execute(self.sql, bound)
+        if not result.returns_rows:
+            return []
+        names = list(result.keys())
+        rows: list[Row] = msgspec.convert([dict(zip(names, row, strict=True)) for row in result.all()], self._rows)
+        return rows
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def upsert(table: str, columns: Sequence[str], key: Sequence[str], parameter: str) -> str:
+    """SQL that writes the rows of a JSON parameter, whose fields are named like the columns."""
+    names = ", ".join(columns)
+    changes = ", ".join(f"{name} = excluded.{name}" for name in columns if name not in key)
+    return (
+        f"INSERT INTO {table} ({names}) SELECT {names} "
+        f"FROM json_populate_recordset(CAST(NULL AS {table}), CAST(:{parameter} AS json)) "
+        f"ON CONFLICT ({', '.join(key)}) DO UPDATE SET {changes}"
+    )
+
+
+def _configure(connection: Any, _record: object) -> None:
+    settings = ", ".join(f"set_config('{name}', '{value}', false)" for name, value in SESSION_SETTINGS.items())
+    cursor = connection.cursor()
+    cursor.execute(f"SELECT {settings}")
+    # An acknowledged event must be on disk, whatever the server's default. A stronger level is left alone.
+    cursor.execute(
+        "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
+    )
+    connection.commit()
+
+
+class Database:
+    def __init__(self, url: str, *, prepare: bool = True, pool_size: int = 10) -> None:
+        options = _CONNECTION_DEFAULTS | psycopg.conninfo.conninfo_to_dict(url)
+        self.engine = create_async_engine(
+            "postgresql+psycopg://",
+            connect_args=options | {"prepare_threshold": 0 if prepare else None, "client_encoding": "utf8"},
+            isolation_level="AUTOCOMMIT",
+            json_deserializer=msgspec.json.decode,
+            hide_parameters=True,
+            use_native_hstore=False,
+            pool_size=pool_size,
+            max_overflow=5,
+            pool_timeout=5,
+            pool_use_lifo=True,
+        )
+        event.listen(self.engine.sync_engine, "connect", _configure)
+        self._transactional = self.engine.execution_options(isolation_level="READ COMMITTED")
+
+    def connect(self) -> AbstractAsyncContextManager[Connection]:
+        """Each statement commits by itself."""
+        return _guarded(self.engine, transaction=False)
+
+    def transaction(self) -> AbstractAsyncContextManager[Connection]:
+        return _guarded(self._transactional, transaction=True)
+
+    async def run(self, statement: Statement[Row], /, **parameters: object) -> list[Row]:
+        async with self.connect() as connection:
+            return await statement(connection, **parameters)
+
+
+@asynccontextmanager
+async def _guarded(engine: AsyncEngine, *, transaction: bool) -> AsyncIterator[Connection]:
+    try:
+        async with engine.begin() if transaction else engine.connect() as connection:
+            yield connection
+    except (exc.DBAPIError, exc.TimeoutError) as error:
+        if isinstance(error, exc.DBAPIError) and not _is_passing(error):
+            raise
+        log.warning("database unavailable", error=str(getattr(error, "orig", error)).partition("\n")[0])
+        raise Unavailable("database_unavailable", "The database is not answering. Try again.") from error
+
+
+def _is_passing(error: exc.DBAPIError) -> bool:
+    too_big = str(getattr(error.orig, "sqlstate", "")).startswith("54")
+    return error.connection_invalidated or (isinstance(error, exc.OperationalError) and not too_big)

@@ -1,0 +1,181 @@
+"""The queue of owed gateway reads: claiming it within each account's budget, under a lease."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from ledger.intents import Intent
+from ledger.snapshots import Claim, Snapshot
+from store.database import Statement
+
+# Priorities: someone waits or money is to move; a webhook came; a poll or an import.
+URGENT, PROMPT, BACKGROUND = 0, 1, 2
+
+
+class Owed(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    tenant_id: str
+    account_id: str
+    subject: str
+    priority: int
+    due_at: datetime
+    tries: int = 0
+    event_id: str | None = None
+    claim: Claim | None = None
+    made_at: int | None = None
+    fault: str | None = None
+
+
+class Cause(Struct, frozen=True):
+    """One row of the queue, as claimed."""
+
+    priority: int
+    tries: int
+    event_id: str | None
+    claim: Claim | None
+    made_at: int | None
+
+
+class Leased(Struct, frozen=True):
+    """A subject that this worker alone may read, with all the rows that the one read answers."""
+
+    tenant_id: str
+    account_id: str
+    subject: str
+    lease: int
+    began: datetime
+    causes: list[Cause]
+    known: Snapshot | None
+    has_order: bool
+    has_refund_intents: bool
+    charge: Intent | None  # When the subject is a charge's tag.
+
+
+class Allowance(Struct):
+    tenant_id: str
+    account_id: str
+    room: int
+    concurrency: int
+    failures: int
+
+
+class Due(Struct):
+    tenant_id: str
+    account_id: str
+    seconds: float
+
+
+INSERT_OWED = """
+    INSERT INTO reads (tenant_id, account_id, subject, priority, due_at, tries, event_id, claim, made_at, fault)
+    SELECT tenant_id, account_id, subject, priority, due_at, coalesce(tries, 0), event_id, claim, made_at, fault
+    FROM json_populate_recordset(CAST(NULL AS reads), CAST(:owed AS json))"""
+
+_ACCOUNTS = """
+    json_to_recordset(CAST(:accounts AS json)) AS a(tenant_id text COLLATE "C", account_id text COLLATE "C", room int)"""
+
+# An account that is failing gets one read at a time, as a probe. A lease that a crash forgets is only claimed
+# again, so this transaction need not wait for the disk.
+lock_budgets = Statement(
+    f"""
+    SELECT b.*, set_config('synchronous_commit', 'off', true) FROM {_ACCOUNTS}, LATERAL (
+        SELECT tenant_id, account_id, failures, CAST(ceil(rate * 4) AS int) AS concurrency,
+               CAST(least(a.room, floor(tokens_now(b)), CASE WHEN failures > 0 THEN 1 END) AS int) AS room
+        FROM budgets AS b
+        WHERE (tenant_id, account_id) = (a.tenant_id, a.account_id) AND blocked_until <= now() AND tokens_now(b) >= 1
+        FOR NO KEY UPDATE SKIP LOCKED) AS b""",
+    Allowance,
+)
+
+# A statement of its own after `lock_budgets`, so that it sees every lease taken before that lock.
+lease = Statement(
+    f"""
+    WITH picked AS MATERIALIZED (
+        SELECT DISTINCT a.tenant_id, a.account_id, due.subject FROM {_ACCOUNTS}, LATERAL (
+            SELECT r.subject FROM generate_series({URGENT}, {BACKGROUND}) AS level, LATERAL (
+                SELECT subject FROM reads AS r
+                WHERE (tenant_id, account_id, priority) = (a.tenant_id, a.account_id, level)
+                  AND due_at <= now() AND seq > 0 AND NOT EXISTS (
+                    SELECT FROM reads AS other
+                    WHERE (tenant_id, subject, account_id) = (r.tenant_id, r.subject, r.account_id)
+                      AND lease IS NOT NULL AND due_at > now() OFFSET 0)
+                ORDER BY due_at LIMIT a.room) AS r
+            LIMIT a.room) AS due
+    ), leased AS (
+        UPDATE reads SET lease = :lease, due_at = now() + :length WHERE ctid = ANY (ARRAY(
+            SELECT r.ctid FROM picked AS p, LATERAL (
+                SELECT ctid FROM reads
+                WHERE (tenant_id, subject, account_id) = (p.tenant_id, p.subject, p.account_id) OFFSET 0) AS r))
+        RETURNING tenant_id, account_id, subject, priority, tries, event_id, claim, made_at
+    ), charged AS (
+        UPDATE budgets AS b SET tokens = tokens_now(b) - spent.count, refilled_at = greatest(refilled_at, now())
+        FROM (SELECT tenant_id, account_id, count(*) FROM picked GROUP BY 1, 2) AS spent
+        WHERE (b.tenant_id, b.account_id) = (spent.tenant_id, spent.account_id)
+    )
+    SELECT s.*, CAST(:lease AS bigint) AS lease, now() AS began, p.snapshot AS known, p.order_id IS NOT NULL AS has_order,
+           p.order_id IS NOT NULL AND EXISTS (
+               SELECT FROM intents WHERE (tenant_id, order_id) = (p.tenant_id, p.order_id) AND kind = 'refund'
+               OFFSET 0) AS has_refund_intents,
+           CASE WHEN starts_with(s.subject, 'tw_') THEN (
+               SELECT to_json(i) FROM intents_with_attempts AS i
+               WHERE (tenant_id, tag) = (s.tenant_id, s.subject) AND kind = 'charge') END AS charge
+    FROM (SELECT tenant_id, account_id, subject, json_agg(leased) AS causes FROM leased GROUP BY 1, 2, 3) AS s
+    LEFT JOIN LATERAL (
+        SELECT tenant_id, order_id, snapshot FROM payments
+        WHERE (tenant_id, id, account_id) = (s.tenant_id, s.subject, s.account_id) OFFSET 0) AS p ON true""",
+    Leased,
+)
+
+_NEXT_DUE = f"""
+    SELECT b.tenant_id, b.account_id, greatest(
+        date_part('epoch', greatest(first.due_at, b.blocked_until) - now()), (1 - tokens_now(b)) / b.rate, 0) AS seconds
+    FROM {{budgets}}, LATERAL (
+        SELECT min(r.due_at) AS due_at FROM generate_series({URGENT}, {BACKGROUND}) AS level, LATERAL (
+            SELECT due_at FROM reads
+            WHERE (tenant_id, account_id, priority) = (b.tenant_id, b.account_id, level) AND seq > 0
+              AND due_at <= now() + :horizon
+            ORDER BY due_at LIMIT 1) AS r) AS first
+    WHERE first.due_at IS NOT NULL"""
+
+next_due = Statement(
+    _NEXT_DUE.format(
+        budgets=f"{_ACCOUNTS} JOIN budgets AS b ON (b.tenant_id, b.account_id) = (a.tenant_id, a.account_id)"
+    ),
+    Due,
+)
+sweep = Statement(_NEXT_DUE.format(budgets="budgets AS b"), Due)
+
+# Spends tokens that may not be there yet; the caller waits until they would be.
+borrow = Statement(
+    f"""
+    WITH locked AS MATERIALIZED (
+        SELECT a.* FROM {_ACCOUNTS} JOIN budgets AS b ON (b.tenant_id, b.account_id) = (a.tenant_id, a.account_id)
+        ORDER BY 1, 2 FOR NO KEY UPDATE OF b)
+    UPDATE budgets AS b SET tokens = tokens_now(b) - locked.room, refilled_at = greatest(refilled_at, now())
+    FROM locked WHERE (b.tenant_id, b.account_id) = (locked.tenant_id, locked.account_id)
+    RETURNING b.tenant_id, b.account_id, -b.tokens / b.rate AS seconds, set_config('synchronous_commit', 'off', true)""",
+    Due,
+)
+
+# The many reads that fail together count as one failure.
+back_off = Statement(
+    """
+    UPDATE budgets SET failures = failures + 1, fault = :fault, fault_detail = :detail, fault_at = now(),
+        fault_since = CASE WHEN failures > 0 THEN fault_since ELSE now() END,
+        blocked_until = now() + least(CAST(:first AS interval) * 2 ^ least(failures, 20), :ceiling)
+    WHERE (tenant_id, account_id) = (:tenant, :account) AND blocked_until <= now()""",
+    object,
+)
+recover = Statement("UPDATE budgets SET failures = 0 WHERE (tenant_id, account_id) = (:tenant, :account)", object)
+
+
+class Facts(Struct):
+    facts: dict[str, Any]
+
+
+facts_of = Statement(
+    """
+    SELECT facts FROM events
+    WHERE (tenant_id, subject) = (:tenant, :subject) AND account_id || '' = :account AND facts IS NOT NULL
+      AND ignored IS NULL""",
+    Facts,
+)

@@ -1,0 +1,58 @@
+"""The web application: webhooks first, on plain Starlette, and the API behind them."""
+
+import contextlib
+import signal
+from collections.abc import AsyncIterator
+from types import FrameType
+
+from starlette.applications import Starlette
+from starlette.responses import RedirectResponse
+from starlette.routing import Mount, Route
+from starlette.types import Receive, Scope, Send
+
+from ingest.endpoint import WebhookEndpoint
+from operations.context import Context
+from tillwatch import settings, wiring
+from tillwatch.api.application import create_api
+from tillwatch.console.application import create_console
+
+
+class Application(Starlette):
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            # Routed as sent, still percent-encoded. Otherwise orders/A%2Fcancel would cancel the order A.
+            scope["path"] = scope["raw_path"].decode("latin-1")
+        await super().__call__(scope, receive, send)
+
+
+@contextlib.asynccontextmanager
+async def _lifespan(application: Starlette) -> AsyncIterator[None]:
+    async with wiring.open_context(settings.load()) as context:
+        webhooks = WebhookEndpoint(context)
+        application.router.routes += [
+            Route("/webhooks/{tenant}/{account}", webhooks, methods=["POST"]),
+            Route("/webhooks/{tenant}/{account}/{token:path}", webhooks, methods=["POST"]),
+            Route("/console", RedirectResponse("/console/")),
+            Mount("/console", create_console(context)),
+            Mount("", create_api(context)),
+        ]
+        _release_waiters_on_stop(context)
+        wiring.prepare_process()
+        yield
+
+
+def _release_waiters_on_stop(context: Context) -> None:
+    """uvicorn waits for open requests before it tells the application, and some of ours wait for a minute."""
+    for number in (signal.SIGTERM, signal.SIGINT):
+        uvicorns = signal.getsignal(number)
+
+        def handle(received: int, frame: FrameType | None, then: object = uvicorns) -> None:
+            context.viewer.release_waiters()
+            if callable(then):
+                then(received, frame)
+
+        signal.signal(number, handle)
+
+
+def create() -> Starlette:
+    return Application(lifespan=_lifespan)
