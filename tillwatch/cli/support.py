@@ -1,7 +1,10 @@
 """Running an operation from the command line, and showing its result."""
 
 import getpass
-from collections.abc import Awaitable, Callable
+import shutil
+import sys
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -46,3 +49,40 @@ def print_json(value: Any) -> None:
     import msgspec
 
     click.echo(msgspec.json.format(msgspec.json.encode(value)))
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
+    """Cells may hold users' text. Without `columns` there is no heading."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False, show_header=bool(columns))
+    for column in columns:
+        table.add_column(Text(column), overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(shown(cell)) for cell in row))
+    for each in table.columns:
+        each.overflow = "fold"
+    # In a pipe a row stays on one line, for grep.
+    console = Console(width=shutil.get_terminal_size().columns if sys.stdout.isatty() else 100_000)
+    if title:
+        console.print(Text(f"\n{shown(title)}", style="bold underline"))
+    console.print(table if table.row_count else "None.")
+
+
+def shown(value: object) -> str:
+    """One line for a person to read. A character that could steer a terminal is spelt out."""
+    match value:
+        case None | "" | [] | ():
+            return "-"
+        case bool():
+            return "yes" if value else "no"
+        case datetime():
+            return f"{value.astimezone(UTC):%Y-%m-%d %H:%M:%S}Z"
+        case list() | tuple():
+            return ", ".join(map(shown, value))
+        case dict():
+            return " ".join(f"{shown(name)}={shown(each)}" for name, each in value.items()) or "-"
+        case _:
+            return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(value))
