@@ -2,16 +2,15 @@
 
 import asyncio
 import contextlib
-import secrets
 import time
 from collections import Counter
 from collections.abc import Iterable
-from datetime import timedelta
 
 import structlog
 
-from handlers import syncing
 from handlers.budget import Budgets
+from handlers.claiming import HORIZON, Claimer, Errand
+from handlers.syncing import Syncer
 from ledger.errors import Unavailable
 from operations.context import Context
 from runtime.wakeups import AccountKey
@@ -19,20 +18,22 @@ from store import reads
 
 SWEEP_SECONDS = 1.0
 
-_CLAIM_MAX = 400
-_IN_FLIGHT_MAX = 4000
-_IN_FLIGHT_PER_TENANT = 800
+_CLAIM_MAX = 600
+_IN_FLIGHT_MAX = 5000
+_IN_FLIGHT_PER_TENANT = 1500
 # The pause after a claim lets the next one gather a batch. It grows with the load, so an idle worker answers at once.
 _GAP_SECONDS_MIN, _GAP_SECONDS_PER_READ, _GAP_SECONDS_MAX = 0.005, 0.0005, 0.04
 _GAP_SECONDS_BLOCKED = 0.05
-_HORIZON = timedelta(seconds=SWEEP_SECONDS * 2)
 
 log = structlog.get_logger()
 
 
 class Pump:
     def __init__(self, context: Context) -> None:
-        self.budgets = Budgets(context)
+        budgets = Budgets(context)
+        self._claimer = Claimer(context, budgets)
+        self._syncer = Syncer(context, budgets, self._claimer.stop_listing)
+        self._leased = 0
         self.stopping = False
         self._context = context
         self._due: dict[AccountKey, float] = {}  # When to claim for each account next.
@@ -54,7 +55,7 @@ class Pump:
         return None
 
     async def sweep(self) -> None:
-        for due in await self._context.database.run(reads.sweep, horizon=_HORIZON):
+        for due in await self._context.database.run(reads.sweep, horizon=HORIZON):
             self.wake([(due.tenant_id, due.account_id)], due.seconds)
 
     async def stop(self) -> None:
@@ -81,7 +82,7 @@ class Pump:
         now = time.monotonic()
         ready = sorted((key for key, at in self._due.items() if at <= now), key=self._due.__getitem__)
         ready = [key for key in ready if self._per_tenant[key[0]] < _IN_FLIGHT_PER_TENANT]
-        left = min(_CLAIM_MAX, _IN_FLIGHT_MAX - len(self._in_flight))
+        left = min(_CLAIM_MAX, _IN_FLIGHT_MAX - self._leased)
         ready = ready[: max(left, 0)]
         taken: Counter[str] = Counter()
         wanted = {}
@@ -94,46 +95,33 @@ class Pump:
         return wanted
 
     async def _claim(self, wanted: dict[AccountKey, int]) -> int:
-        accounts = [{"tenant_id": key[0], "account_id": key[1], "room": room} for key, room in wanted.items()]
         try:
-            async with self._context.database.transaction() as connection:
-                allowed = await reads.lock_budgets(connection, accounts=accounts)
-                for allowance in allowed:
-                    key = (allowance.tenant_id, allowance.account_id)
-                    # A gateway that hangs must not soak up the whole worker, a few seconds' budget at a time.
-                    allowance.room = max(0, min(allowance.room, allowance.concurrency - self._per_account[key]))
-                    if allowance.failures:
-                        self.budgets.failing.add(key)
-                batch = await reads.lease(
-                    connection,
-                    accounts=allowed,
-                    lease=secrets.randbits(52) | 1 << 52,
-                    length=self._context.timing.lease,
-                )
-                later = await reads.next_due(connection, accounts=accounts, horizon=_HORIZON)
+            errands, later = await self._claimer.claim(wanted, self._per_account)
         except Unavailable:
             return 0
         except Exception:
             log.exception("claim failed")
             return 0
-        for leased in batch:
-            self._start(leased)
-        served = {(leased.tenant_id, leased.account_id) for leased in batch}
+        for errand in errands:
+            self._start(errand)
+        served = {errand.account for errand in errands}
         for due in later:
             key = (due.tenant_id, due.account_id)
             self.wake([key], due.seconds if key in served else max(due.seconds, _GAP_SECONDS_BLOCKED))
-        return len(batch)
+        return sum(len(errand.batch) for errand in errands)
 
-    def _start(self, leased: reads.Leased) -> None:
-        key = (leased.tenant_id, leased.account_id)
-        task = asyncio.create_task(syncing.sync(self._context, self.budgets, leased))
+    def _start(self, errand: Errand) -> None:
+        key, size = errand.account, len(errand.batch)
+        task = asyncio.create_task(self._syncer.run(errand))
         self._in_flight.add(task)
-        self._per_tenant[key[0]] += 1
+        self._leased += size
+        self._per_tenant[key[0]] += size
         self._per_account[key] += 1
 
         def finished(_: asyncio.Task[None]) -> None:
             self._in_flight.discard(task)
-            self._per_tenant[key[0]] -= 1
+            self._leased -= size
+            self._per_tenant[key[0]] -= size
             self._per_account[key] -= 1
             self._stirred.set()
 

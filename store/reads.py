@@ -26,7 +26,7 @@ class Owed(Struct, frozen=True, kw_only=True, omit_defaults=True):
     fault: str | None = None
 
 
-class Cause(Struct, frozen=True):
+class Cause(Struct, frozen=True, array_like=True):
     """One row of the queue, as claimed."""
 
     priority: int
@@ -34,6 +34,7 @@ class Cause(Struct, frozen=True):
     event_id: str | None
     claim: Claim | None
     made_at: int | None
+    fault: str | None
 
 
 class Leased(Struct, frozen=True):
@@ -54,9 +55,21 @@ class Leased(Struct, frozen=True):
 class Allowance(Struct):
     tenant_id: str
     account_id: str
-    room: int
-    concurrency: int
+    tokens: int
+    rate: float
     failures: int
+
+
+class Candidate(Struct, frozen=True, array_like=True):
+    subject: str
+    priority: int
+    made_at: int | None
+
+
+class Candidates(Struct):
+    tenant_id: str
+    account_id: str
+    due: list[Candidate]
 
 
 class Due(Struct):
@@ -73,13 +86,17 @@ INSERT_OWED = """
 _ACCOUNTS = """
     json_to_recordset(CAST(:accounts AS json)) AS a(tenant_id text COLLATE "C", account_id text COLLATE "C", room int)"""
 
-# An account that is failing gets one read at a time, as a probe. A lease that a crash forgets is only claimed
+_LIVE_LEASE = """
+    SELECT FROM reads WHERE (tenant_id, subject, account_id) = (r.tenant_id, r.subject, r.account_id)
+    AND lease IS NOT NULL AND due_at > now() OFFSET 0"""
+
+# An account that is failing gets one request at a time, as a probe. A lease that a crash forgets is only claimed
 # again, so this transaction need not wait for the disk.
 lock_budgets = Statement(
     f"""
     SELECT b.*, set_config('synchronous_commit', 'off', true) FROM {_ACCOUNTS}, LATERAL (
-        SELECT tenant_id, account_id, failures, CAST(ceil(rate * 4) AS int) AS concurrency,
-               CAST(least(a.room, floor(tokens_now(b)), CASE WHEN failures > 0 THEN 1 END) AS int) AS room
+        SELECT tenant_id, account_id, failures, rate,
+               CAST(least(floor(tokens_now(b)), CASE WHEN failures > 0 THEN 1 END) AS int) AS tokens
         FROM budgets AS b
         WHERE (tenant_id, account_id) = (a.tenant_id, a.account_id) AND blocked_until <= now() AND tokens_now(b) >= 1
         FOR NO KEY UPDATE SKIP LOCKED) AS b""",
@@ -87,38 +104,43 @@ lock_budgets = Statement(
 )
 
 # A statement of its own after `lock_budgets`, so that it sees every lease taken before that lock.
-lease = Statement(
+candidates = Statement(
     f"""
-    WITH picked AS MATERIALIZED (
-        SELECT DISTINCT a.tenant_id, a.account_id, due.subject FROM {_ACCOUNTS}, LATERAL (
-            SELECT r.subject FROM generate_series({URGENT}, {BACKGROUND}) AS level, LATERAL (
-                SELECT subject FROM reads AS r
+    SELECT a.tenant_id, a.account_id, (
+        SELECT coalesce(json_agg(json_build_array(subject, level, made_at)), '[]') FROM (
+            SELECT r.*, level FROM generate_series({URGENT}, {BACKGROUND}) AS level, LATERAL (
+                SELECT subject, made_at FROM reads AS r
                 WHERE (tenant_id, account_id, priority) = (a.tenant_id, a.account_id, level)
-                  AND due_at <= now() AND seq > 0 AND NOT EXISTS (
-                    SELECT FROM reads AS other
-                    WHERE (tenant_id, subject, account_id) = (r.tenant_id, r.subject, r.account_id)
-                      AND lease IS NOT NULL AND due_at > now() OFFSET 0)
+                  AND due_at <= now() AND seq > 0 AND NOT EXISTS ({_LIVE_LEASE})
                 ORDER BY due_at LIMIT a.room) AS r
             LIMIT a.room) AS due
-    ), leased AS (
+    ) AS due FROM {_ACCOUNTS}""",
+    Candidates,
+)
+
+lease = Statement(
+    f"""
+    WITH leased AS (
         UPDATE reads SET lease = :lease, due_at = now() + :length WHERE ctid = ANY (ARRAY(
-            SELECT r.ctid FROM picked AS p, LATERAL (
+            SELECT r.ctid FROM jsonb_to_recordset(CAST(:plans AS jsonb)) AS p(tenant_id text, account_id text, subjects text[]),
+            unnest(p.subjects) AS wanted, LATERAL (
                 SELECT ctid FROM reads
-                WHERE (tenant_id, subject, account_id) = (p.tenant_id, p.subject, p.account_id) OFFSET 0) AS r))
-        RETURNING tenant_id, account_id, subject, priority, tries, event_id, claim, made_at
+                WHERE (tenant_id, subject, account_id) = (p.tenant_id, wanted, p.account_id) OFFSET 0) AS r))
+        RETURNING tenant_id, account_id, subject, json_build_array(priority, tries, event_id, claim, made_at, fault) AS cause
     ), charged AS (
-        UPDATE budgets AS b SET tokens = tokens_now(b) - spent.count, refilled_at = greatest(refilled_at, now())
-        FROM (SELECT tenant_id, account_id, count(*) FROM picked GROUP BY 1, 2) AS spent
-        WHERE (b.tenant_id, b.account_id) = (spent.tenant_id, spent.account_id)
+        UPDATE budgets AS b SET tokens = tokens_now(b) - p.cost, refilled_at = greatest(refilled_at, now())
+        FROM jsonb_to_recordset(CAST(:plans AS jsonb)) AS p(tenant_id text, account_id text, cost int)
+        WHERE (b.tenant_id, b.account_id) = (p.tenant_id, p.account_id)
     )
-    SELECT s.*, CAST(:lease AS bigint) AS lease, now() AS began, p.snapshot AS known, p.order_id IS NOT NULL AS has_order,
+    SELECT s.*, CAST(:lease AS bigint) AS lease, clock_timestamp() AS began, p.snapshot AS known,
+           p.order_id IS NOT NULL AS has_order,
            p.order_id IS NOT NULL AND EXISTS (
                SELECT FROM intents WHERE (tenant_id, order_id) = (p.tenant_id, p.order_id) AND kind = 'refund'
                OFFSET 0) AS has_refund_intents,
            CASE WHEN starts_with(s.subject, 'tw_') THEN (
                SELECT to_json(i) FROM intents_with_attempts AS i
                WHERE (tenant_id, tag) = (s.tenant_id, s.subject) AND kind = 'charge') END AS charge
-    FROM (SELECT tenant_id, account_id, subject, json_agg(leased) AS causes FROM leased GROUP BY 1, 2, 3) AS s
+    FROM (SELECT tenant_id, account_id, subject, json_agg(cause) AS causes FROM leased GROUP BY 1, 2, 3) AS s
     LEFT JOIN LATERAL (
         SELECT tenant_id, order_id, snapshot FROM payments
         WHERE (tenant_id, id, account_id) = (s.tenant_id, s.subject, s.account_id) OFFSET 0) AS p ON true""",
