@@ -108,6 +108,10 @@ class Expiring(Generic[Value]):
         self._kept: dict[str, tuple[Value, float]] = {}
         self._fetching: dict[str, asyncio.Task[Value]] = {}
 
+    def __contains__(self, key: str) -> bool:
+        """Whether a fetch has given it, even if that has expired since."""
+        return key in self._kept
+
     async def get(self, key: str, fetch: Fetch[Value]) -> Value:
         kept = self._kept.get(key)
         if kept and time.monotonic() < kept[1]:
@@ -124,7 +128,7 @@ class Expiring(Generic[Value]):
 
     async def _fill(self, key: str, fetch: Fetch[Value]) -> Value:
         value, seconds = await fetch()
-        if len(self._kept) >= _KEPT_MAX:
+        if key not in self._kept and len(self._kept) >= _KEPT_MAX:
             del self._kept[next(iter(self._kept))]
         self._kept[key] = value, time.monotonic() + seconds
         return value

@@ -56,6 +56,7 @@ class Spec(Struct, frozen=True, kw_only=True):
     readable: bool = True  # If not, a "read" folds the facts kept from the payment's events, and replaces the last.
     lists_events: bool = False
     lists_payments: bool = False
+    connected_account: str | None = None  # The credential by which a platform's key acts for one of its merchants.
 
 
 class Link(Struct, frozen=True, kw_only=True):
@@ -97,12 +98,21 @@ class Client(ABC):
         """If not, the account gets an unguessable webhook URL."""
         return True
 
+    @property
+    def is_surely_test(self) -> bool:
+        """Whether no real money can move. Most gateways have a host, or a kind of key, for each mode."""
+        return self.link.mode == "test"
+
     def check_secret(self, secret: str) -> None:  # noqa: B027
         """Raises ValueError for a webhook secret that could never verify anything."""
 
     @abstractmethod
     async def receive(self, delivery: Delivery, secrets: Sequence[str], line: Line) -> list[Event]:
         """Raises NotAuthentic or, when it cannot tell just now, Unavailable."""
+
+    def receive_for_platform(self, delivery: Delivery, secrets: Sequence[str]) -> list[Event]:
+        """Events whose signed `merchant` is a connected account's `identity`. Only where `spec.connected_account`."""
+        raise TypeError(f"{self.spec.title} has no platforms")
 
     @abstractmethod
     async def read(self, line: Line, ask: Ask) -> Snapshot | Alias:
@@ -123,6 +133,15 @@ class Client(ABC):
     async def find_charge(self, line: Line, intent: Intent) -> str | None:
         """The payment that carries the intent's tag. What None proves is the ability's `lookup`."""
         return None
+
+    def list_payments(
+        self, line: Line, asks: Mapping[str, Ask], first: int, last: int
+    ) -> AsyncIterator[dict[str, Snapshot]]:
+        """For each page of the payments created in these Unix seconds, those asked for that the page shows whole.
+
+        Only where `spec.lists_payments`, which needs a list that is as current as a read.
+        """
+        raise TypeError(f"{self.spec.title} has no current list of payments")
 
     def list_events(self, line: Line, since: datetime) -> AsyncIterator[list[Event]]:
         """Pages of the account's events, each with its body. Only where `spec.lists_events`."""

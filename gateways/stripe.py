@@ -1,7 +1,7 @@
 """Stripe's Payment Intents."""
 
 import re
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, Generic, TypeVar
 from urllib.parse import urlencode
@@ -10,10 +10,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from gateways import common
 from gateways.contract import Ask, Client, Fault, Field, Link, Shape, Spec, decode
 from ledger import money
 from ledger.abilities import Ability
-from ledger.intents import Answer, Intent, Outcome, Wire, is_tag
+from ledger.intents import Answer, Intent, Wire, is_tag
 from ledger.names import usable_reference
 from ledger.snapshots import Alias, Movement, MovementState, PaymentStatus, Snapshot, total
 from runtime.http import Line, Reply
@@ -120,12 +121,13 @@ class Stripe(Client):
     spec = Spec(
         name="stripe",
         title="Stripe",
-        credentials=(Field("api_key"),),
+        credentials=(Field("api_key"), Field("stripe_account", required=False)),
         method=(Field("customer"), Field("payment_method")),
         abilities={"capture": _KEYED, "refund": _KEYED, "void": replace(_KEYED, tagged=False), "charge": _KEYED},
         event_types=scheme.EVENT_TYPES,
         requests_per_second=10,  # Stripe allows 25 on one endpoint, which the merchant's checkout shares.
         lists_events=True,
+        connected_account="stripe_account",
     )
 
     def __init__(self, link: Link) -> None:
@@ -138,13 +140,26 @@ class Stripe(Client):
             raise ValueError(f"credentials.api_key: is a {self._key[1]} key, and the account's mode is {link.mode}")
         self._base = (link.base_url or "https://api.stripe.com") + "/v1/"
         self._headers = {"Authorization": f"Bearer {api_key}", "Stripe-Version": API_VERSION}
+        if connected := link.credentials.get("stripe_account"):
+            if not re.fullmatch(r"acct_[A-Za-z0-9]{1,250}", connected):
+                raise ValueError("credentials.stripe_account: must be a connected account's id (acct_...)")
+            self._headers["Stripe-Account"] = connected
 
     @property
     def identity(self) -> str:
-        # Stripe's keys begin with the account's id, so a rolled key is still known as the same merchant's.
+        if connected := self.link.credentials.get("stripe_account"):
+            return connected
+        # Keys are seen to begin with the account's id, so a rolled key is still known as the same merchant's.
         return f"acct_{self._key[2]}" if self._key and self._key[2] else self.link.credentials["api_key"]
 
+    @property
+    def is_surely_test(self) -> bool:
+        return super().is_surely_test and (self._key is not None or self.link.base_url is not None)
+
     async def receive(self, delivery: Delivery, secrets: Sequence[str], line: Line) -> list[Event]:
+        return common.only_for(self.identity, scheme.verify(delivery, secrets))
+
+    def receive_for_platform(self, delivery: Delivery, secrets: Sequence[str]) -> list[Event]:
         return scheme.verify(delivery, secrets)
 
     async def check(self, line: Line) -> None:
@@ -163,19 +178,39 @@ class Stripe(Client):
             raise Fault("unreadable", "the gateway answered with another payment")
         return await self._complete(line, ask, payment)
 
-    async def _complete(self, line: Line, ask: Ask, payment: _PaymentIntent) -> Snapshot:
-        """Asks for refunds, disputes and the Checkout Session only when there is a sign of them."""
+    async def list_payments(
+        self, line: Line, asks: Mapping[str, Ask], first: int, last: int
+    ) -> AsyncIterator[dict[str, Snapshot]]:
+        query = urlencode({"created[gte]": first, "created[lte]": last, "expand[]": "data.latest_charge"})
+        async for page in self._pages(line, f"payment_intents?{query}", _PaymentIntent):
+            sights = {each.id: self._first_sight(asks[each.id], each) for each in page if each.id in asks}
+            yield {subject: snapshot for subject, (snapshot, missing) in sights.items() if not missing}
+
+    def _first_sight(self, ask: Ask, payment: _PaymentIntent) -> tuple[Snapshot, list[str]]:
+        """What the payment itself shows, and what there is a sign of that takes a request of its own."""
         charge = payment.latest_charge if isinstance(payment.latest_charge, _Charge) else _Charge(payment.id)
-        snapshot = _snapshot(payment, charge, ask.known, self.link.reference_key)
-        claimed = "".join(claim.shows for claim in ask.claims)
+        snapshot, known = _snapshot(payment, charge, ask.known, self.link.reference_key), ask.known
+        claimed = "".join([claim.shows for claim in ask.claims])
+        signs = {
+            "refunds": charge.amount_refunded
+            or ask.has_refund_intents
+            or "refund" in claimed
+            or (known and known.refunds),
+            "disputes": charge.disputed or "dispute" in claimed or (known and known.disputes),
+            "session": not (snapshot.reference or snapshot.tag or ask.has_order or known),
+        }
+        return snapshot, [name for name, sign in signs.items() if sign]
+
+    async def _complete(self, line: Line, ask: Ask, payment: _PaymentIntent) -> Snapshot:
+        snapshot, missing = self._first_sight(ask, payment)
         of_payment = f"?payment_intent={payment.id}"
-        if charge.amount_refunded or ask.has_refund_intents or "refund" in claimed or (ask.known and ask.known.refunds):
+        if "refunds" in missing:
             refunds = await self._all(line, "refunds" + of_payment, _Child)
             snapshot = replace(snapshot, refunds=_movements(refunds, snapshot.currency, _REFUND_STATES, "pending"))
-        if charge.disputed or "dispute" in claimed or (ask.known and ask.known.disputes):
+        if "disputes" in missing:
             disputes = await self._all(line, "disputes" + of_payment, _Child)
             snapshot = replace(snapshot, disputes=_movements(disputes, snapshot.currency, _DISPUTE_STATES, "open"))
-        if not (snapshot.reference or snapshot.tag or ask.has_order or ask.known):
+        if "session" in missing:
             try:
                 sessions = await self._all(line, "checkout/sessions" + of_payment, _Child)
             except Fault as fault:
@@ -243,13 +278,16 @@ class Stripe(Client):
         return decode(reply, shape)
 
     async def _all(self, line: Line, path: str, row: type[Row]) -> list[Row]:
-        rows: list[Any] = []
+        return [each async for page in self._pages(line, path, row) for each in page]
+
+    async def _pages(self, line: Line, path: str, row: type[Row]) -> AsyncIterator[list[Row]]:
+        after = ""
         for _ in range(_PAGES_MAX):
-            after = f"&starting_after={rows[-1].id}" if rows else ""
-            page = await self._get(line, f"{path}&limit=100{after}", _Page[row])  # type: ignore[valid-type]
-            rows += page.data
-            if not page.has_more:
-                return rows
+            page: _Page[Any] = await self._get(line, f"{path}&limit=100{after}", _Page[row])  # type: ignore[valid-type]
+            yield page.data
+            if not (page.has_more and page.data):
+                return
+            after = f"&starting_after={page.data[-1].id}"
         raise Fault("unreadable", f"the gateway's list has more than {_PAGES_MAX} pages")
 
 
@@ -258,8 +296,7 @@ def _from_stripe(amount: int, currency: str) -> int:
 
 
 def _to_stripe(amount: int, currency: str) -> int:
-    if money.decimals(currency) == 3 and amount % 10:
-        raise ValueError(f"Stripe takes {currency} only in amounts that end in 0")
+    common.require_round_thousandths("Stripe", amount, currency)
     return money.rescale(amount, money.decimals(currency), _DECIMALS[currency]) if currency in _DECIMALS else amount
 
 
@@ -268,7 +305,7 @@ def _time(seconds: int | None) -> datetime | None:
 
 
 def _tag(metadata: dict[str, Any] | None) -> str | None:
-    return next((value for value in (metadata or {}).values() if isinstance(value, str) and is_tag(value)), None)
+    return common.first_tag(*(metadata or {}).values())
 
 
 def _movements(
@@ -335,18 +372,15 @@ def _captures(payment: _PaymentIntent, charge: _Charge, known: tuple[Movement, .
 
 
 def _answer(intent: Intent, reply: Reply) -> Answer:
-    body = msgspec.json.decode(reply.body, type=_Outcome) if reply.body.lstrip().startswith(b"{") else _Outcome()
+    body = common.body_or_none(reply, _Outcome) or _Outcome()
     if reply.status == 200 and body.id:
         return Answer("accepted", gateway_id=body.id if intent.kind in ("refund", "charge") else None)
-    error = body.error or _Error()
-    code = error.decline_code or error.code or error.type or f"http_{reply.status}"
-    outcome: Outcome = "unknown"
-    if reply.status in (401, 403):
-        return Answer("unavailable", "credentials", f"the gateway answered {reply.status}")
-    if reply.status == 429 or error.code == "rate_limit":
-        outcome = "busy"
+    error = body.error
+    answer = common.answer_by_status(429 if error and error.code == "rate_limit" else reply.status)
+    if error is None or answer.outcome == "unavailable":
+        return answer
     # A clash on the key means that some call has used it, so that is no proof that nothing moved.
-    elif reply.status in (400, 402, 404) and body.error and error.type != "idempotency_error":
-        outcome = "declined"
+    final = answer.outcome == "unknown" and reply.status in (400, 402, 404) and error.type != "idempotency_error"
     made = error.payment_intent.id if error.payment_intent and intent.kind == "charge" else None
-    return Answer(outcome, code, error.message, made)
+    code = error.decline_code or error.code or error.type or answer.code
+    return Answer("declined" if final else answer.outcome, code, error.message, made)
