@@ -11,6 +11,7 @@ from ledger.names import is_slug
 
 Role = Literal["read", "app", "operator", "admin", "owner"]  # Each includes those before it. The admin token is owner.
 _RANKS = {role: rank for rank, role in enumerate(get_args(Role))}
+PLATFORM_PREFIX = "twp_"
 
 
 class Caller(Struct, frozen=True):
@@ -26,8 +27,8 @@ class Caller(Struct, frozen=True):
         if tenant_id is not None and (self.tenant_id not in (None, tenant_id) or not is_slug(tenant_id)):
             raise no_such_tenant()
         if not self.has(role) or (tenant_id is None and self.tenant_id is not None):
-            needed = "the admin token" if role == "owner" or tenant_id is None else f"a key with the role {role}"
-            raise Forbidden("forbidden", f"This needs {needed}.")
+            key = f"a {'key' if tenant_id else 'platform key'} with the role {role}"
+            raise Forbidden("forbidden", f"This needs {'the admin token' if role == 'owner' else key}.")
 
 
 OWNER = Caller("admin-token", "owner", None)
@@ -40,6 +41,10 @@ def no_such_tenant() -> NotFound:
 def new_key(tenant_id: str) -> str:
     """A key names its tenant, so it is looked up within that tenant like everything else."""
     return f"twk_{tenant_id}.{secrets.token_urlsafe(32)}"
+
+
+def new_platform_key() -> str:
+    return PLATFORM_PREFIX + secrets.token_urlsafe(32)
 
 
 def tenant_of_key(key: str) -> str | None:

@@ -7,6 +7,7 @@ from ledger.errors import NotFound, Unauthenticated, Unavailable
 from ledger.names import is_slug
 from runtime.batching import Batcher
 from store import directory as store
+from store import platform_keys
 from store.database import Database
 from tenants import access
 from tenants.access import Caller
@@ -16,6 +17,7 @@ from tenants.sealing import Sealer
 _TRUST_SECONDS = 0.5
 
 Pair = tuple[str, str]
+KeyName = tuple[str | None, str]  # The tenant, which a platform key lacks, and the digest.
 
 
 class Directory:
@@ -28,7 +30,7 @@ class Directory:
         self._admin_digest = access.digest(admin_token)
         self._accounts: dict[Pair, Account] = {}
         self._account_ids: dict[str, list[str]] = {}
-        self._callers: dict[Pair, Caller] = {}
+        self._callers: dict[KeyName, Caller] = {}
         self._tenants: set[str] = set()
         self._installation = store.Installation("", -1)
         self._trusted_until = 0.0
@@ -71,16 +73,22 @@ class Directory:
             self._tenants.add(tenant_id)
 
     async def authenticate(self, token: str) -> Caller:
-        digest = access.digest(token)
+        tenant_id, digest = access.tenant_of_key(token), access.digest(token)
         if hmac.compare_digest(digest, self._admin_digest):
             return access.OWNER
-        caller = None
-        if tenant_id := access.tenant_of_key(token):
-            if time.monotonic() > self._trusted_until:
-                await self._checks.submit(None)
-            caller = self._callers.get((tenant_id, digest)) or await self._caller_loads.submit((tenant_id, digest))
+        if tenant_id is None and not token.startswith(access.PLATFORM_PREFIX):
+            raise _unknown_key()
+        return await self.recheck(tenant_id, digest)
+
+    async def recheck(self, tenant_id: str | None, digest: str) -> Caller:
+        """Who holds a key that was shown earlier. The digest must come from our own store, never from a caller."""
+        if hmac.compare_digest(digest, self._admin_digest):
+            return access.OWNER
+        if time.monotonic() > self._trusted_until:
+            await self._checks.submit(None)
+        caller = self._callers.get((tenant_id, digest)) or await self._caller_loads.submit((tenant_id, digest))
         if caller is None:
-            raise Unauthenticated("unauthenticated", "The key is not known, or was revoked.")
+            raise _unknown_key()
         return caller
 
     async def _check_version(self, waiting: list[None]) -> list[None]:
@@ -103,8 +111,16 @@ class Directory:
                 failed[row.tenant_id, row.id] = error
         return [failed.get(key) or cache.get(key) for key in wanted]
 
-    async def _load_callers(self, wanted: list[Pair]) -> list[Caller | None]:
+    async def _load_callers(self, wanted: list[KeyName]) -> list[Caller | None]:
         cache = self._callers
-        for row in await self._database.run(store.keys_by_digest, wanted=set(wanted)):
-            cache[row.tenant_id, row.digest] = Caller(f"key:{row.id} ({row.name})", row.role, row.tenant_id)
+        if of_tenants := {key for key in wanted if key[0]}:
+            for row in await self._database.run(store.keys_by_digest, wanted=of_tenants):
+                cache[row.tenant_id, row.digest] = Caller(f"key:{row.id} ({row.name})", row.role, row.tenant_id)
+        if digests := {digest for tenant_id, digest in wanted if tenant_id is None}:
+            for key in await self._database.run(platform_keys.by_digest, wanted=digests):
+                cache[None, key.digest] = Caller(f"platform-key:{key.id} ({key.name})", key.role, None)
         return [cache.get(key) for key in wanted]
+
+
+def _unknown_key() -> Unauthenticated:
+    return Unauthenticated("unauthenticated", "The key is not known, or was revoked.")
