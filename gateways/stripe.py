@@ -127,6 +127,7 @@ class Stripe(Client):
         event_types=scheme.EVENT_TYPES,
         requests_per_second=10,  # Stripe allows 25 on one endpoint, which the merchant's checkout shares.
         lists_events=True,
+        lists_payments=True,
         connected_account="stripe_account",
     )
 
