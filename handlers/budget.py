@@ -4,19 +4,42 @@ import asyncio
 import random
 import time
 from collections import Counter
+from collections.abc import Mapping
 from datetime import timedelta
 
 from gateways.contract import Fault
 from handlers.applying import REREAD_PACE
+from ledger.errors import Unavailable
 from operations.context import Context
+from runtime import metrics
 from runtime.batching import Batcher
-from runtime.http import Line
+from runtime.http import Line, NotSent, Reply
 from runtime.wakeups import AccountKey
 from store import reads
 from tenants.accounts import Account
 
 _BACKOFF_MAX = timedelta(seconds=60)
 _WORKING_SECONDS = 1.0
+# By status, then by its first digit.
+_RESULTS = {401: "credentials", 403: "credentials", 429: "rate_limited", 2: "ok", 4: "refused"}
+
+
+class _MeteredLine(Line):
+    __slots__ = ("gateway",)
+    gateway: str
+
+    async def request(self, method: str, url: str, headers: Mapping[str, str], body: bytes | None = None) -> Reply:
+        began, result = time.perf_counter(), "no_answer"
+        try:
+            reply = await super().request(method, url, headers, body)
+            result = _RESULTS.get(reply.status) or _RESULTS.get(reply.status // 100, "server_error")
+            return reply
+        except (NotSent, Unavailable):
+            result = "not_sent"
+            raise
+        finally:
+            metrics.GATEWAY_REQUESTS.add(self.gateway, result)
+            metrics.GATEWAY_SECONDS.observe(time.perf_counter() - began, self.gateway)
 
 
 class Budgets:
@@ -33,7 +56,9 @@ class Budgets:
                 await asyncio.sleep(wait)
 
         timeout = self._context.timing.call_timeout.total_seconds()
-        return Line(self._context.sessions, timeout, pay, prepaid=prepaid, lease_until=lease_until)
+        line = _MeteredLine(self._context.sessions, timeout, pay, prepaid=prepaid, lease_until=lease_until)
+        line.gateway = account.row.gateway
+        return line
 
     async def worked(self, key: AccountKey) -> None:
         self._worked_at[key] = time.monotonic()

@@ -41,10 +41,12 @@ async def run(context: Context, stop: asyncio.Event) -> None:
     ]
     log.info("worker started")
     await stop.wait()
+    log.info("worker stopping")
     for chore in chores:
         chore.cancel()
     await pump.stop()
     await asyncio.gather(*chores, return_exceptions=True)
+    log.info("worker stopped")
 
 
 async def every(seconds: float, chore: Callable[[], Awaitable[object]]) -> None:

@@ -9,7 +9,7 @@ import msgspec
 import psycopg
 import structlog
 from sqlalchemy import event, exc, text
-from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
+from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
 from ledger.errors import Unavailable
 
@@ -67,18 +67,25 @@ def upsert(table: str, columns: Sequence[str], key: Sequence[str], parameter: st
     )
 
 
-def _configure(connection: Any, _record: object) -> None:
-    settings = ", ".join(f"set_config('{name}', '{value}', false)" for name, value in SESSION_SETTINGS.items())
-    cursor = connection.cursor()
-    cursor.execute(f"SELECT {settings}")
+def _settings_sql(*, local: bool) -> str:
+    settings = ", ".join(f"set_config('{name}', '{value}', {local})" for name, value in SESSION_SETTINGS.items())
     # An acknowledged event must be on disk, whatever the server's default. A stronger level is left alone.
-    cursor.execute(
-        "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
-    )
+    return f"""
+        SELECT {settings},
+            CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', {local}) END"""
+
+
+_FOR_THIS_TRANSACTION = text(_settings_sql(local=True))
+
+
+def _configure(connection: Any, _record: object) -> None:
+    connection.cursor().execute(_settings_sql(local=False))
     connection.commit()
 
 
 class Database:
+    """Without `prepare`, nothing is kept in the session: a pooler may give each transaction another."""
+
     def __init__(self, url: str, *, prepare: bool = True, pool_size: int = 10) -> None:
         options = _CONNECTION_DEFAULTS | psycopg.conninfo.conninfo_to_dict(url)
         self.engine = create_async_engine(
@@ -93,15 +100,17 @@ class Database:
             pool_timeout=5,
             pool_use_lifo=True,
         )
-        event.listen(self.engine.sync_engine, "connect", _configure)
+        self._has_session = prepare
+        if self._has_session:
+            event.listen(self.engine.sync_engine, "connect", _configure)
         self._transactional = self.engine.execution_options(isolation_level="READ COMMITTED")
 
-    def connect(self) -> AbstractAsyncContextManager[Connection]:
-        """Each statement commits by itself."""
-        return _guarded(self.engine, transaction=False)
-
     def transaction(self) -> AbstractAsyncContextManager[Connection]:
-        return _guarded(self._transactional, transaction=True)
+        return _guarded(self._transactional.begin(), configure=not self._has_session)
+
+    def connect(self) -> AbstractAsyncContextManager[Connection]:
+        """For one statement, which commits by itself."""
+        return _guarded(self.engine.connect()) if self._has_session else self.transaction()
 
     async def run(self, statement: Statement[Row], /, **parameters: object) -> list[Row]:
         async with self.connect() as connection:
@@ -109,9 +118,13 @@ class Database:
 
 
 @asynccontextmanager
-async def _guarded(engine: AsyncEngine, *, transaction: bool) -> AsyncIterator[Connection]:
+async def _guarded(
+    opening: AbstractAsyncContextManager[Connection], *, configure: bool = False
+) -> AsyncIterator[Connection]:
     try:
-        async with engine.begin() if transaction else engine.connect() as connection:
+        async with opening as connection:
+            if configure:
+                await connection.execute(_FOR_THIS_TRANSACTION)
             yield connection
     except (exc.DBAPIError, exc.TimeoutError) as error:
         if isinstance(error, exc.DBAPIError) and not _is_passing(error):

@@ -3,18 +3,26 @@
 import contextlib
 import signal
 from collections.abc import AsyncIterator
+from functools import partial
 from types import FrameType
 
+import structlog
 from starlette.applications import Starlette
 from starlette.responses import RedirectResponse
 from starlette.routing import Mount, Route
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ingest.endpoint import WebhookEndpoint
+from operations import monitoring
 from operations.context import Context
+from runtime import logs
+from runtime.observing import Observer
 from tillwatch import settings, wiring
 from tillwatch.api.application import create_api
 from tillwatch.console.application import create_console
+from tillwatch.settings import Settings
+
+log = structlog.get_logger()
 
 
 class Application(Starlette):
@@ -26,8 +34,8 @@ class Application(Starlette):
 
 
 @contextlib.asynccontextmanager
-async def _lifespan(application: Starlette) -> AsyncIterator[None]:
-    async with wiring.open_context(settings.load()) as context:
+async def _lifespan(loaded: Settings, application: Starlette) -> AsyncIterator[None]:
+    async with wiring.open_context(loaded) as context, monitoring.reporting(context, "server"):
         webhooks = WebhookEndpoint(context)
         application.router.routes += [
             Route("/webhooks/{tenant}/{account}", webhooks, methods=["POST"]),
@@ -37,8 +45,10 @@ async def _lifespan(application: Starlette) -> AsyncIterator[None]:
             Mount("", create_api(context)),
         ]
         _release_waiters_on_stop(context)
-        wiring.prepare_process()
+        wiring.prepare_process(loaded)
+        log.info("server started")
         yield
+    log.info("server stopped")
 
 
 def _release_waiters_on_stop(context: Context) -> None:
@@ -54,5 +64,7 @@ def _release_waiters_on_stop(context: Context) -> None:
         signal.signal(number, handle)
 
 
-def create() -> Starlette:
-    return Application(lifespan=_lifespan)
+def create() -> ASGIApp:
+    loaded = settings.load()
+    logs.configure(loaded.log_level)
+    return Observer(Application(lifespan=partial(_lifespan, loaded)), log_all=loaded.log_level == "debug")

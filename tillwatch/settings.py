@@ -3,7 +3,7 @@
 import base64
 from datetime import timedelta
 from ipaddress import IPv4Network, IPv6Network, ip_network
-from typing import Annotated
+from typing import Annotated, Literal
 
 import psycopg
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
@@ -30,13 +30,19 @@ def _database_url(url: str) -> str:
 
 
 def _redis_url(url: str) -> str:
-    parse_url(url)
+    try:
+        parse_url(url)
+    except ValueError:  # Its text can quote the password.
+        raise ValueError("must be a redis://, rediss:// or unix:// URL") from None
     return url
 
 
 def _master_keys(text: str) -> tuple[bytes, ...]:
-    keys = tuple(base64.b64decode(each.strip(), altchars=b"-_") for each in text.split(","))
-    if any(len(key) != 32 for key in keys):
+    try:
+        keys = tuple(base64.b64decode(each.strip(), altchars=b"-_") for each in text.split(","))
+    except ValueError:
+        keys = ()
+    if not keys or any(len(key) != 32 for key in keys):
         raise ValueError("must be comma-separated keys of 32 bytes in base64; make one with: openssl rand -base64 32")
     return keys
 
@@ -69,6 +75,7 @@ class Settings(BaseSettings):
     gateway_timeout_seconds: Seconds = 20
     retry_base_seconds: Seconds = 5
     prepared_statements: bool = True
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
     notify_allowed_networks: Annotated[tuple[IPv4Network | IPv6Network, ...], NoDecode, BeforeValidator(_networks)] = ()
 
     @property

@@ -5,6 +5,8 @@ import gc
 import resource
 from collections.abc import AsyncIterator
 
+from sqlalchemy.exc import DBAPIError
+
 from ledger.errors import Unavailable
 from migrations import runner
 from operations.context import Context
@@ -60,13 +62,20 @@ async def check_schema(settings: Settings, *, migrate: bool = False) -> None:
             if await connection.run_sync(runner.standing) == "behind":
                 raise CannotStart("The database's schema is behind this release. Run: tillwatch migrate")
     except Unavailable as error:
-        cause = str(getattr(error.__cause__, "orig", error)).partition("\n")[0]
-        raise CannotStart(f"Cannot use the database in TILLWATCH_DATABASE_URL: {cause}") from None
+        raise CannotStart(f"Cannot use the database in TILLWATCH_DATABASE_URL: {cause_of(error)}") from None
+    except DBAPIError as error:
+        raise CannotStart(f"The database refused: {cause_of(error)}") from None
 
 
-def prepare_process() -> None:
+def cause_of(error: Unavailable | DBAPIError) -> str:
+    """PostgreSQL's own words, in one line."""
+    wrapped = error.__cause__ if isinstance(error, Unavailable) else error
+    return str(getattr(wrapped, "orig", error)).partition("\n")[0]
+
+
+def prepare_process(settings: Settings) -> None:
     """For the server and the worker, which hold many sockets and make many short-lived objects."""
-    logs.configure()
+    logs.configure(settings.log_level)
     _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard_limit, 65_536) if hard_limit > 0 else 10_240, hard_limit))

@@ -1,5 +1,8 @@
 """migrate, serve and worker."""
 
+import signal
+import socket
+import sys
 from typing import TYPE_CHECKING
 
 import click
@@ -12,15 +15,12 @@ _SHUTDOWN_SECONDS = 20
 
 def checked_settings(*, migrate: bool = False) -> "Settings":
     """The settings, once they and the schema are fit to run on."""
-    import logging
-
-    import structlog
     import uvloop
 
+    from runtime import logs
     from tillwatch import settings, wiring
 
-    # A command that fails says why in one line of its own.
-    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
+    logs.hush()
     try:
         loaded = settings.load()
         uvloop.run(wiring.check_schema(loaded, migrate=migrate))
@@ -42,12 +42,17 @@ def migrate() -> None:
 @click.option("--workers", type=click.IntRange(min=1), default=1, show_default=True, help="Server processes.")
 def serve(host: str, port: int, workers: int) -> None:
     """Take webhooks and answer the API."""
+    # uvicorn raises the signal again once it has shut down, and a clean stop should not look like a failure.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+
     import uvicorn
 
     from runtime import logs
+    from runtime.protocol import BoundedProtocol
 
-    checked_settings()
-    logs.configure()
+    settings = checked_settings()
+    _require_free(host, port)
+    logs.configure(settings.log_level)
     uvicorn.run(
         "tillwatch.server:create",
         factory=True,
@@ -55,7 +60,7 @@ def serve(host: str, port: int, workers: int) -> None:
         port=port,
         workers=workers,
         loop="uvloop",
-        http="httptools",
+        http=BoundedProtocol,
         ws="none",
         log_config=None,
         access_log=False,
@@ -66,23 +71,34 @@ def serve(host: str, port: int, workers: int) -> None:
     )
 
 
+def _require_free(host: str, port: int) -> None:
+    try:
+        family, *_, address = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM)[0]
+        with socket.socket(family) as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind(address)
+    except OSError as error:
+        fault = f"Cannot listen on {host}:{port}: {error.strerror}. Choose another with --host or --port."
+        raise click.ClickException(fault) from None
+
+
 @click.command()
 def worker() -> None:
     """Read payments and send intents. On SIGTERM it finishes the calls that are under way."""
     import asyncio
-    import signal
 
     import uvloop
 
     from handlers.worker import run
+    from operations import monitoring
     from tillwatch import wiring
 
     async def work(settings: "Settings") -> None:
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        async with wiring.open_context(settings) as context:
-            wiring.prepare_process()
+        async with wiring.open_context(settings) as context, monitoring.reporting(context, "worker"):
+            wiring.prepare_process(settings)
             await run(context, stop)
 
     uvloop.run(work(checked_settings()))
