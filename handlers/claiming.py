@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from handlers.budget import Budgets
 from handlers.planning import Plan, plan
-from ledger.errors import Unavailable
+from ledger.errors import Refusal
 from operations.context import Context
 from runtime.wakeups import AccountKey
 from store import reads
@@ -70,7 +70,7 @@ class Claimer:
             return False
         try:
             return (await self._context.directory.account(*key)).client.spec.lists_payments
-        except Unavailable:
+        except Refusal:
             return False
 
     def _spendable(self, allowance: Allowance, in_flight: Mapping[AccountKey, int]) -> int:

@@ -12,7 +12,7 @@ from gateways.contract import Ask, Fault
 from handlers import applying, calling
 from handlers.budget import Budgets
 from handlers.claiming import Errand
-from ledger.errors import Unavailable
+from ledger.errors import NotFound, Unavailable
 from ledger.intents import Intent
 from ledger.snapshots import Alias, Snapshot
 from operations.books import Books
@@ -51,13 +51,13 @@ class Syncer:
             except Fault as fault:
                 await self._budgets.failed((leased.tenant_id, leased.account_id), fault)
                 await self._context.journal.submit(applying.postponed(leased, fault))
-            except (LeaseLost, Unavailable):
+            except (LeaseLost, Unavailable, NotFound):
                 raise
             except Exception as error:
                 log.exception("read not applied", tenant=leased.tenant_id, subject=leased.subject)
                 broken = Fault("unreadable", f"the read could not be applied ({type(error).__name__})")
                 await self._context.journal.submit(applying.postponed(leased, broken))
-        except (LeaseLost, Unavailable) as error:
+        except (LeaseLost, Unavailable, NotFound) as error:
             log.warning("read left to the next lease", tenant=leased.tenant_id, subject=leased.subject, why=repr(error))
 
     async def _sync_one(self, leased: Leased) -> None:

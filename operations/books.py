@@ -13,6 +13,7 @@ from ledger.orders import Dossier, Order
 from ledger.payments import Payment, PaymentKey
 from ledger.timing import Timing
 from store.books import AuditRow, Loaded, TenantState
+from store.database import Statement
 from store.reads import URGENT, Owed
 
 _STATE_FIELDS = (
@@ -33,6 +34,7 @@ class Writes:
         self.attempts: dict[tuple[str, str, str, int], dict[str, Any]] = {}
         self.owed: list[Owed] = []
         self.audit: list[AuditRow] = []
+        self.extra: dict[Statement[Any], list[object]] = {}
         self.count = 0
 
 
@@ -156,6 +158,11 @@ class Books:
                 **more,
             )
         )
+        self._writes.count += 1
+
+    def also(self, statement: Statement[Any], row: object) -> None:
+        """Writes a row of some other table in the same transaction. The statement takes the batch's as `rows`."""
+        self._writes.extra.setdefault(statement, []).append(row)
         self._writes.count += 1
 
     def next_look(self, intents: Iterable[Intent]) -> datetime | None:

@@ -132,6 +132,8 @@ async def _save(connection: Connection, writes: Writes) -> None:
         owed=writes.owed,
         audit=writes.audit,
     )
+    for statement, rows in writes.extra.items():
+        await statement(connection, rows=rows)
 
 
 async def audit(

@@ -33,6 +33,10 @@ class Viewer:
         self._watching: asyncio.Task[None] | None = None
         self._closing = False
 
+    @property
+    def closing(self) -> bool:
+        return self._closing
+
     def books(self, tenant_id: str, order_ids: Sequence[str]) -> asyncio.Future[Books]:
         """Shared with other readers, so not to be changed."""
         return self._loads.submit((tenant_id, order_ids))
