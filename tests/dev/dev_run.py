@@ -1,7 +1,6 @@
 """Runs `tillwatch dev` as a user would."""
 
 import os
-import socket
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -11,22 +10,17 @@ import requests
 TILLWATCH = (sys.executable, "-m", "tillwatch")
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
 def clean_environment():
     return {name: value for name, value in os.environ.items() if not name.startswith(("TILLWATCH_", "PYTHON"))}
 
 
 @contextmanager
-def dev_run(cwd, port, *arguments, program=TILLWATCH, until="Admin token"):
+def dev_run(cwd, port, *arguments, program=TILLWATCH, until="Admin token", **settings):
     """Yield the process, with what it has printed in `.output`, once a line has `until`."""
     with subprocess.Popen(
         [*program, "dev", "--port", str(port), *arguments],
         cwd=cwd,
-        env=clean_environment(),
+        env=clean_environment() | {f"TILLWATCH_{name}": str(value) for name, value in settings.items()},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

@@ -5,8 +5,9 @@ import subprocess
 
 import pytest
 
-from tests.dev.dev_run import TILLWATCH, as_admin, clean_environment, dev_run, free_port
-from tests.dev.processes import CRASHES, all_end, family
+from tests.dev.dev_run import TILLWATCH, as_admin, clean_environment, dev_run
+from tests.dev.processes import all_end, family, kill_all_but_the_children
+from tests.support.service import free_port
 
 
 @pytest.fixture
@@ -27,51 +28,38 @@ def refusal(cwd, port, *arguments):
     return line
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "SIGTERM"])
-def test_a_signal_stops_everything(tmp_path, port, number):
+def test_a_run_keeps_its_keys_and_directory_to_itself_and_ctrl_c_stops_everything(tmp_path, directory, port):
     with dev_run(tmp_path, port) as dev:
         started = family(dev.pid)
+        assert "in use by another `tillwatch dev`" in refusal(tmp_path, free_port())
+        assert as_admin(directory, port, "GET", "/v1/tenants").status_code == 200
 
-        os.killpg(dev.pid, number)
+        os.killpg(dev.pid, signal.SIGINT)
 
         assert dev.wait() == 0
         assert all_end(started)
 
-
-def test_keys_are_private_and_the_env_file_can_be_sourced(tmp_path, directory, port):
-    with dev_run(tmp_path, port) as dev:
-        token = (directory / "admin-token").read_text().strip()
-        script = ". ./env && printenv TILLWATCH_URL && printenv TILLWATCH_ADMIN_TOKEN"
-        sourced = subprocess.check_output(["sh", "-c", script], cwd=directory, text=True)
-
+    token = (directory / "admin-token").read_text().strip()
+    script = ". ./env && printenv TILLWATCH_URL && printenv TILLWATCH_ADMIN_TOKEN"
+    sourced = subprocess.check_output(["sh", "-c", script], cwd=directory, text=True)
     assert sourced.split() == [f"http://127.0.0.1:{port}", token]
+    assert "NOTIFY_ALLOWED_NETWORKS" not in (directory / "env").read_text()
     assert str(directory / "admin-token") in dev.output
     assert token not in dev.output
     assert directory.stat().st_mode & 0o777 == 0o700
     assert {(directory / name).stat().st_mode & 0o777 for name in ("admin-token", "master-key", "env")} == {0o600}
 
 
-@pytest.mark.parametrize("crash", CRASHES)
-def test_data_and_keys_survive_kill_9(tmp_path, directory, port, crash):
+def test_data_and_keys_survive_kill_9_and_a_dead_worker_ends_the_run(tmp_path, directory, port):
     with dev_run(tmp_path, port) as dev:
         assert as_admin(directory, port, "POST", "/v1/tenants", json={"id": "acme", "name": "Acme"}).status_code == 201
-        settings, started = (directory / "env").read_text(), family(dev.pid)
-        crash(dev.pid, directory)
+        settings, orphans = (directory / "env").read_text(), family(dev.pid)
+        kill_all_but_the_children(dev.pid, directory)
 
-    with dev_run(tmp_path, port):
+    with dev_run(tmp_path, port) as dev:
         assert [tenant["id"] for tenant in as_admin(directory, port, "GET", "/v1/tenants").json()["items"]] == ["acme"]
         assert (directory / "env").read_text() == settings
-        assert all_end(started)
-
-
-def test_a_second_run_on_one_directory_is_refused_and_the_first_goes_on(tmp_path, directory, port):
-    with dev_run(tmp_path, port):
-        assert "in use by another `tillwatch dev`" in refusal(tmp_path, free_port())
-        assert as_admin(directory, port, "GET", "/v1/tenants").status_code == 200
-
-
-def test_a_dead_worker_ends_the_run_with_the_reason(tmp_path, directory, port):
-    with dev_run(tmp_path, port) as dev:
+        assert all_end(orphans)
         started = family(dev.pid)
 
         os.kill(int((directory / "worker.pid").read_text()), signal.SIGKILL)

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.dev.dev_run import as_admin, clean_environment, dev_run, free_port
+from tests.dev.dev_run import as_admin, clean_environment, dev_run
+from tests.support.service import free_port
 
 ROOT = Path(__file__).parents[2]
 
@@ -49,7 +50,7 @@ def test_an_install_runs_the_demo_outside_the_checkout(tmp_path, source):
     assert str(ROOT) not in search_path.splitlines()
     port = free_port()
 
-    with dev_run(tmp_path, port, "--demo", program=[programs / "tillwatch"], until="curl ") as dev:
+    with dev_run(tmp_path, port, "--demo", program=[programs / "tillwatch"], until="Still serving") as dev:
         assert len(as_admin(tmp_path / ".tillwatch", port, "GET", "/v1/tenants").json()["items"]) >= 2
 
     assert dev.returncode == 0

@@ -73,16 +73,17 @@ def test_data_outlasts_a_stop_which_leaves_no_process(home, user):
         assert recall(urls) == (NOTE, NOTE)
 
 
-@pytest.mark.parametrize("crash", CRASHES)
-def test_data_is_found_again_after_kill_9(home, user, crash):
-    with owner(home, user) as (process, urls):
-        remember(urls)
-        started = family(process.pid)
-        crash(process.pid, home)
-
-    with owner(home, user):
-        assert recall(urls) == (NOTE, NOTE)
-        assert all_end(started)
+def test_data_is_found_again_after_each_kind_of_kill_9(home, user):
+    killed = []
+    for crash in (*CRASHES, None):
+        with owner(home, user) as (process, urls):
+            if not killed:
+                remember(urls)
+            assert recall(urls) == (NOTE, NOTE)
+            assert all_end(killed)
+            killed = family(process.pid)
+            if crash:
+                crash(process.pid, home)
 
 
 def test_servers_end_with_a_parent_that_is_killed(tmp_path):

@@ -34,7 +34,7 @@ def dev(demo: bool, directory: Path, port: int) -> None:
     for number in _STOP_SIGNALS:
         signal.signal(number, _interrupt_once)
     try:
-        _serve(Stack(directory, port), demo)
+        _serve(Stack(directory, port, notify_loopback=demo), demo)
     except KeyboardInterrupt:
         click.echo(f"Stopped. The data stays in {directory}.")
     except (DevError, OSError) as error:
@@ -45,6 +45,7 @@ def _serve(stack: "Stack", demo: bool) -> None:
     with stack.running(), ExitStack() as extras:
         click.echo(
             f"Tillwatch is ready at {stack.url} (Ctrl-C stops it)\n"
+            f"  Console        {stack.url}/console\n"
             f"  API reference  {stack.url}/openapi.json\n"
             f"  Admin token    {stack.token_path}\n"
             f"  Command line   . {shlex.quote(str(stack.env_path))}\n"

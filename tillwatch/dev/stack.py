@@ -23,17 +23,19 @@ HOST = "127.0.0.1"
 WATCH_SECONDS = 0.25
 ENV_HEADER = "# Written by `tillwatch dev` each time it starts.\n"
 
+_NOTIFY_NETWORKS = "TILLWATCH_NOTIFY_ALLOWED_NETWORKS"
 # -P: a `store` or `runtime` in the user's working directory must not stand in for ours.
 _TILLWATCH = (sys.executable, "-P", "-m", "tillwatch")
 
 
 class Stack:
-    def __init__(self, directory: Path, port: int) -> None:
+    def __init__(self, directory: Path, port: int, *, notify_loopback: bool = False) -> None:
         self.directory = directory.resolve()
         self.url = f"http://{HOST}:{port}"
         self.token_path = self.directory / "admin-token"
         self.env_path = self.directory / "env"
         self._port = port
+        self._notify_loopback = notify_loopback
         self._postgres = PrivatePostgres(self.directory / "postgres")
         self._redis = PrivateRedis(self.directory / "redis")
         self.server = Child("serve", self.directory)
@@ -86,7 +88,7 @@ class Stack:
 
     def _settings(self) -> dict[str, str]:
         has_data = self._postgres.directory.exists()
-        return {
+        settings = {
             "TILLWATCH_DATABASE_URL": self._postgres.url,
             "TILLWATCH_REDIS_URL": self._redis.url,
             "TILLWATCH_MASTER_KEYS": keys.master_key(self.directory / "master-key", has_data=has_data),
@@ -94,6 +96,9 @@ class Stack:
             "TILLWATCH_PUBLIC_URL": self.url,
             "TILLWATCH_URL": self.url,
         }
+        if self._notify_loopback:
+            settings[_NOTIFY_NETWORKS] = ",".join(filter(None, (os.environ.get(_NOTIFY_NETWORKS), HOST)))
+        return settings
 
     def _write_env(self, settings: Mapping[str, str]) -> None:
         if self.env_path.exists() and not self.env_path.read_bytes().startswith(ENV_HEADER.encode()):
