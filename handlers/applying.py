@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from msgspec.structs import replace
 
 from gateways.contract import Fault
-from ledger import evidence, sending, snapshots
+from ledger import evidence, sending, shadow, snapshots
 from ledger.intents import Intent
 from ledger.orders import Dossier
 from ledger.payments import Payment, next_poll
@@ -57,9 +57,13 @@ class Reading:
         else:
             payment, conclusive = self._apply_to_payment(books)
             dossier, poll_at = books.dossiers.get(payment.order_id or ""), next_poll(payment, books.now, books.timing)
-        sends, look_at = (
-            self._advance_intents(books, dossier, conclusive) if dossier and dossier.intents else ([], None)
-        )
+        sends: list[Intent] = []
+        look_at = None
+        if dossier and dossier.intents:
+            sends, look_at = self._advance_intents(books, dossier, conclusive)
+            subject = (leased.account_id, leased.subject)
+            shadow_at = shadow.next_look(dossier.intents.values(), subject, books.now, books.timing)
+            poll_at = min(filter(None, (poll_at, shadow_at)), default=None)
         books.post(ACTOR)
         if look_at and (poll_at is None or look_at <= poll_at):
             books.owe(leased.account_id, leased.subject, URGENT, look_at)
@@ -86,7 +90,8 @@ class Reading:
         snapshot = _dated(snapshot, payment.snapshot, books.now)
         unmet = [each for each in self.leased.causes if each.claim and not each.claim.is_met_by(snapshot)]
         if unmet or lagged:
-            self._reread(books, unmet or self.leased.causes[:1], keep_waiting=False)
+            most_pressing = min(self.leased.causes, key=lambda each: each.priority)
+            self._reread(books, unmet or [most_pressing], keep_waiting=False)
         payment = replace(payment, snapshot=snapshot, problem=None)
         if snapshot.reference:
             reference, short_reference = self.account.own_references(snapshot.reference)
@@ -101,8 +106,8 @@ class Reading:
             return payment
         before = matching.known_or_new(books, (payment.account_id, alias.payment_id))
         target = before if before.reference else replace(before, reference=reference, short_reference=short_reference)
-        if payment.order_id and target.order_id is None:
-            target = replace(target, order_id=payment.order_id, part=payment.part)
+        if payment.order_id and target.order_id in (None, payment.order_id):
+            target = replace(target, order_id=payment.order_id, part=payment.part or target.part)
         target = _put(books, before, matching.with_order(books, target), ())
         for cause in self.leased.causes:
             books.owe(*target.key, min(cause.priority, PROMPT), event_id=cause.event_id, claim=cause.claim)
@@ -179,7 +184,9 @@ def _put(books: Books, before: Payment, payment: Payment, causes: list[Cause] | 
     if replace(payment, checked_at=before.checked_at, mode=before.mode) == before:
         return payment
     payment = books.put_payment(replace(payment, changed_at=books.now))
-    if payment.order_id is not None:
+    # A charge or session that only led us to the payment is not shown on the order, so it does not change it.
+    only_led_here = payment.alias_of and before.order_id is None
+    if payment.order_id is not None and not only_led_here:
         detail = matching.describe(payment)
         detail["events"] = [each.event_id for each in causes[:50] if each.event_id]
         books.note(payment.order_id, "payment.synced", detail)

@@ -11,6 +11,9 @@ from ledger.intents import Answer, Attempt, Hold, Intent, State, is_paused
 from ledger.orders import Dossier
 from ledger.timing import Timing
 
+# The reviews that warn of harm, and yet give way to a person who knows better.
+OVERRULED_BY_FORCE = ("account_changed", "possible_duplicate")
+
 _WATCH_HORIZON = timedelta(days=120)
 _ACCEPTED_UNSEEN_MAX = timedelta(hours=24)
 _MAY_BE_ITS_OWN_DOING = ("exceeds_refundable", "exceeds_authorized", "already_captured", "already_voided")
@@ -70,7 +73,12 @@ def _identity_matters(intent: Intent, look: Look) -> bool:
     # Credentials that can read the payment are the same merchant's. A charge has no such proof.
     if intent.payment_id:
         return not look.conclusive
-    return intent.may_have_moved or intent.forced_at is None
+    return intent.may_have_moved or not _overruled(intent, *OVERRULED_BY_FORCE)
+
+
+def _overruled(intent: Intent, *codes: str) -> bool:
+    """A force answers only a warning that was there for its operator to see."""
+    return intent.forced_at is not None and intent.code in codes
 
 
 def _watch(intent: Intent, look: Look) -> Intent:
@@ -147,7 +155,7 @@ def _send_if_safe(intent: Intent, dossier: Dossier, look: Look) -> Intent:
         return _review(intent, "account_changed", "The key may mean nothing under the account's new credentials.")
     if not cleared and not key_is_kept(intent.attempts[0].started_at, look):
         return _review(intent, "key_expired", "The gateway may have forgotten the key, and no read can tell.")
-    if cleared and not forced and _may_predate_a_restore(intent, dossier, look):
+    if cleared and not _overruled(intent, "possible_duplicate") and _may_predate_a_restore(intent, dossier, look):
         return _review(intent, "possible_duplicate", "This call may have been made before, and no read can tell.")
     return _begin_attempt(intent, look)
 

@@ -1,5 +1,7 @@
 """Comparing what we would have done with what the gateway shows that the old system did."""
 
+from collections.abc import Iterable
+from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
@@ -7,13 +9,23 @@ from msgspec import Struct
 from ledger import evidence
 from ledger.intents import Intent
 from ledger.orders import Dossier
+from ledger.timing import Timing
 
 Finding = Literal["same", "missing", "other_amount", "repeated", "done_despite_refusal"]
+
+_LOOKS = (12, 720)  # In retry bases, so by default after a minute and after an hour.
 
 
 class Comparison(Struct, frozen=True):
     finding: Finding
     shown: tuple[int, ...]  # The amounts at the gateway that stand beside this intent.
+
+
+def next_look(intents: Iterable[Intent], subject: tuple[str, str], now: datetime, timing: Timing) -> datetime | None:
+    """When to read a payment for what the old system did, should no webhook come."""
+    shadowed = [each for each in intents if each.state == "shadowed" and (each.account_id, each.payment_id) == subject]
+    times = (each.created_at + timing.retry_base * bases for each in shadowed for bases in _LOOKS)
+    return min((at for at in times if at > now), default=None)
 
 
 def compare(intent: Intent, dossier: Dossier) -> Comparison:

@@ -9,7 +9,7 @@ from ledger import evidence
 from ledger.errors import Conflict
 from ledger.intents import Intent
 from ledger.orders import Dossier
-from ledger.sending import end
+from ledger.sending import OVERRULED_BY_FORCE, end
 
 Action = Literal["pause", "resume", "force", "cancel"]
 Verdict = Literal["succeeded", "failed"]
@@ -38,6 +38,11 @@ def steer(intent: Intent, action: Action, now: datetime) -> Intent:
             return end(replace(intent, cancel_requested=True), "canceled", None, None)
 
 
+def is_set_apart(intent: Intent, now: datetime) -> bool:
+    """It is held back for a reason of its own, which a force of the whole tenant does not know."""
+    return intent.paused or intent.not_before > now or intent.code in OVERRULED_BY_FORCE
+
+
 def resolve(intent: Intent, dossier: Dossier, verdict: Verdict, gateway_id: str | None, now: datetime) -> Intent:
     """Record a person's verdict. Naming the gateway's own record keeps its amount from being counted twice."""
     if intent.state == verdict:
@@ -55,6 +60,8 @@ def resolve(intent: Intent, dossier: Dossier, verdict: Verdict, gateway_id: str 
             )
         gateway_id = gateway_id or intent.gateway_id or (alike[0] if len(alike) == 1 else None)
     if verdict == "succeeded" and gateway_id:
+        if any(other.gateway_id == gateway_id and other.key != intent.key for other in dossier.intents.values()):
+            raise Conflict("no_such_movement", f"{gateway_id} is the outcome of another intent.")
         intent = replace(intent, gateway_id=gateway_id, payment_id=intent.payment_id or gateway_id)
     return end(intent, verdict, "resolved", None)
 

@@ -26,8 +26,6 @@ from store.reads import BACKGROUND
 from tenants.access import Caller
 from tenants.accounts import Account
 
-_SHADOW_LOOKS = (12, 720)  # In retry bases, so by default after a minute and an hour, should no webhook come.
-
 
 class ShadowLine(TypedDict):
     intent: IntentView
@@ -63,9 +61,8 @@ async def accept(
         books.post(caller.actor)
         if intent.state != "shadowed":
             books.owe_look(intent)
-        elif intent.payment_id:
-            for bases in _SHADOW_LOOKS:
-                books.owe(intent.account_id, intent.payment_id, BACKGROUND, books.now + books.timing.retry_base * bases)
+        elif look_at := shadow.next_look([intent], (intent.account_id, intent.subject), books.now, books.timing):
+            books.owe(intent.account_id, intent.subject, BACKGROUND, look_at)
         return intent_view(books, intent), True
 
     view, created = await context.journal.submit(Change(tenant_id=tenant_id, apply=apply, orders=[order_id]))

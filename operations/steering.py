@@ -95,7 +95,7 @@ def _put(books: Books, before: Intent, intent: Intent, done: str) -> bool:
         return False
     books.put_intent(intent, f"intent.{done}" if intent.state != "canceled" else "intent.canceled")
     # The read also lets go whatever was waiting its turn behind this intent.
-    if not intent.paused:
+    if not intent.paused or intent.cancel_requested:
         books.owe(intent.account_id, intent.subject, URGENT)
     return True
 
@@ -160,8 +160,7 @@ async def _steer_each(context: Context, caller: Caller, tenant_id: str, action: 
         changed = 0
         for row in rows:
             intent = intents.intent_in(books, row.order_id, row.key)
-            # That one was paused or put off for a reason of its own, which a sweeping force does not know.
-            if action == "force" and (intent.paused or intent.not_before > books.now):
+            if action == "force" and steering.is_set_apart(intent, books.now):
                 continue
             with contextlib.suppress(Conflict):
                 changed += _put(books, intent, steering.steer(intent, action, books.now), _DONE[action])

@@ -1,0 +1,1 @@
+"""Intents on real processes, judged by the sandbox's books."""
