@@ -13,6 +13,7 @@ from operations.books import Books
 from operations.context import Context
 from operations.inputs import Attachment, NewOrder, OrderTerms, parse
 from operations.journal import Change, Result
+from operations.tenancy import tenant_closed
 from operations.views import OrderView, order_view
 from store.reads import BACKGROUND, URGENT
 from tenants.access import Caller
@@ -32,14 +33,14 @@ async def register(
 ) -> tuple[OrderView, bool]:
     """The order, and whether it is new."""
     await context.admit(caller, "app", tenant_id)
-    await _check_accounts(context, tenant_id, terms.payments)
+    await check_accounts(context, tenant_id, terms.payments)
 
     def apply(books: Books) -> tuple[OrderView, bool]:
         created = order_id not in books.dossiers
-        _register(books, caller, order_id, terms, URGENT)
+        enter(books, caller, order_id, terms, URGENT)
         return order_view(books, order_id), created
 
-    return await context.journal.submit(_change(tenant_id, [(order_id, terms)], apply))
+    return await context.journal.submit(change_for(tenant_id, [(order_id, terms)], apply))
 
 
 async def register_many(context: Context, caller: Caller, tenant_id: str, given: Sequence[Any]) -> list[Registration]:
@@ -51,7 +52,7 @@ async def register_many(context: Context, caller: Caller, tenant_id: str, given:
         try:
             order = parse(NewOrder, item)
             if order.payments:
-                await _check_accounts(context, tenant_id, order.payments)
+                await check_accounts(context, tenant_id, order.payments)
             orders[place] = order
         except Invalid as refusal:
             named = item.get("id") if isinstance(item, dict) else None
@@ -61,14 +62,14 @@ async def register_many(context: Context, caller: Caller, tenant_id: str, given:
         return {place: _registration(books, caller, order) for place, order in orders.items()}
 
     results = refused | await context.journal.submit(
-        _change(tenant_id, [(each.id, each) for each in orders.values()], apply)
+        change_for(tenant_id, [(each.id, each) for each in orders.values()], apply)
     )
     return [results[place] for place in range(len(given))]
 
 
 async def attach(context: Context, caller: Caller, tenant_id: str, order_id: str, payment: Attachment) -> OrderView:
     await context.admit(caller, "app", tenant_id)
-    await _check_accounts(context, tenant_id, [payment])
+    await check_accounts(context, tenant_id, [payment])
     key = (payment.account, payment.id)
 
     def apply(books: Books) -> OrderView:
@@ -81,7 +82,7 @@ async def attach(context: Context, caller: Caller, tenant_id: str, order_id: str
     return await context.journal.submit(Change(tenant_id=tenant_id, apply=apply, orders=[order_id], payments=[key]))
 
 
-async def _check_accounts(context: Context, tenant_id: str, payments: Sequence[Attachment]) -> None:
+async def check_accounts(context: Context, tenant_id: str, payments: Sequence[Attachment]) -> None:
     for payment in payments:
         try:
             await context.directory.account(tenant_id, payment.account)
@@ -89,7 +90,7 @@ async def _check_accounts(context: Context, tenant_id: str, payments: Sequence[A
             raise Invalid("account_not_found", f"The tenant has no account {payment.account}.") from None
 
 
-def _change(
+def change_for(
     tenant_id: str, orders: Sequence[tuple[str, OrderTerms]], apply: Callable[[Books], Result]
 ) -> Change[Result]:
     references = [terms.reference or order_id for order_id, terms in orders]
@@ -106,7 +107,7 @@ def _change(
 def _registration(books: Books, caller: Caller, new: NewOrder) -> Registration:
     before = books.dossiers[new.id].order.version if new.id in books.dossiers else None
     try:
-        order = _register(books, caller, new.id, new, BACKGROUND).order
+        order = enter(books, caller, new.id, new, BACKGROUND).order
     except Refusal as refusal:
         return _refused(new.id, refusal)
     result = "created" if before is None else "unchanged" if before == order.version else "updated"
@@ -117,8 +118,10 @@ def _refused(order_id: str | None, refusal: Refusal) -> Registration:
     return {"id": order_id, "result": "refused", "code": refusal.code, "detail": refusal.detail}
 
 
-def _register(books: Books, caller: Caller, order_id: str, terms: OrderTerms, priority: int) -> Dossier:
+def enter(books: Books, caller: Caller, order_id: str, terms: OrderTerms, priority: int) -> Dossier:
     """Refuses before it writes anything, which is what lets the rest of a bulk request go on."""
+    if books.tenant.state == "closed":
+        raise tenant_closed()
     dossier = books.dossiers.get(order_id)
     reference = terms.reference or (dossier.order.reference if dossier else order_id)
     holder = books.by_reference.get(reference)

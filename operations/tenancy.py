@@ -12,6 +12,7 @@ from operations.inputs import NewKey, NewTenant
 from operations.journal import audit
 from operations.paging import Page
 from store import directory as store
+from store.database import Connection
 from tenants import access
 from tenants.access import Caller
 
@@ -19,6 +20,7 @@ from tenants.access import Caller
 class TenantView(TypedDict):
     id: str
     name: str
+    state: store.Standing
     created_at: datetime
 
 
@@ -34,11 +36,22 @@ class NewKeyView(KeyView):
 
 
 def _tenant_view(row: store.TenantRow) -> TenantView:
-    return {"id": row.id, "name": row.name, "created_at": row.created_at}
+    return {"id": row.id, "name": row.name, "state": row.state, "created_at": row.created_at}
 
 
 def _key_view(row: store.KeyRow) -> KeyView:
     return {"id": row.id, "name": row.name, "role": row.role, "created_at": row.created_at}
+
+
+def tenant_closed() -> Conflict:
+    return Conflict("tenant_closed", "The tenant is closed. Its records can be read, but nothing can be added.")
+
+
+async def refuse_if_closed(connection: Connection, tenant_id: str) -> None:
+    """The connection comes from `Journal.locked`, so the tenant cannot close before it commits."""
+    [row] = await store.tenant(connection, tenant=tenant_id)
+    if row.state == "closed":
+        raise tenant_closed()
 
 
 async def create_tenant(context: Context, caller: Caller, new: NewTenant) -> TenantView:

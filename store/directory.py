@@ -9,6 +9,7 @@ from ledger.snapshots import Mode
 from store.database import Statement, upsert
 
 KeyRole = Literal["read", "app", "operator", "admin"]
+Standing = Literal["open", "closing", "closed"]
 
 
 class Installation(Struct):
@@ -20,6 +21,9 @@ class TenantRow(Struct):
     id: str
     name: str
     created_at: datetime
+    state: Standing
+    closed_at: datetime | None
+    erased_at: datetime | None
 
 
 class KeyRow(Struct):
@@ -94,17 +98,20 @@ keys_by_digest = Statement(
     KeyRow,
 )
 
+# A closed tenant's accounts keep their rows, which intents refer to, but have no secrets and are found by nothing.
+_IN_USE = "sealed_secrets <> ''"
 accounts = Statement(
-    "SELECT * FROM accounts WHERE tenant_id = :tenant AND id > :after ORDER BY id LIMIT :limit", AccountRow
+    f"SELECT * FROM accounts WHERE tenant_id = :tenant AND id > :after AND {_IN_USE} ORDER BY id LIMIT :limit",
+    AccountRow,
 )
 accounts_by_key = Statement(
-    """
+    f"""
     SELECT a.* FROM json_array_elements(CAST(:wanted AS json)) AS w
-    JOIN accounts AS a ON (a.tenant_id, a.id) = (w ->> 0, w ->> 1)""",
+    JOIN accounts AS a ON (a.tenant_id, a.id) = (w ->> 0, w ->> 1) WHERE {_IN_USE}""",
     AccountRow,
 )
 lock_identity = Statement("SELECT pg_advisory_xact_lock(2, hashtext(:identity))", object)
-accounts_by_identity = Statement("SELECT * FROM accounts WHERE identity = :identity", AccountRow)
+accounts_by_identity = Statement(f"SELECT * FROM accounts WHERE identity = :identity AND {_IN_USE}", AccountRow)
 
 # Saving an account ends its backoff: the change may be the cure.
 save_account = Statement(
@@ -120,7 +127,7 @@ health = Statement(
     """
     SELECT b.*, (
         SELECT received_at FROM events WHERE (tenant_id, account_id) = (b.tenant_id, b.account_id) AND seq > 0
-        ORDER BY seq DESC LIMIT 1
+          AND NOT listed ORDER BY seq DESC LIMIT 1
     ) AS last_event_at, (
         SELECT coalesce(json_agg(r ORDER BY last_at DESC), '[]') FROM rejections AS r
         WHERE (tenant_id, account_id) = (b.tenant_id, b.account_id) AND last_at > now() - interval '7 days'

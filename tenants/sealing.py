@@ -12,8 +12,13 @@ from ledger.errors import Unavailable
 
 _KEY_ID_SIZE, _SALT_SIZE, _NONCE_SIZE = 4, 12, 12
 _SALTED_SIZE = _KEY_ID_SIZE + _SALT_SIZE
+HEADER_SIZE = _SALTED_SIZE + _NONCE_SIZE  # No two sealed values begin with the same header.
 # Random nonces are safe for only so many messages under one key, so the key is derived afresh well before that.
 _SEALS_PER_SALT = 2**24
+
+
+def key_id_of(sealed: bytes) -> bytes:
+    return sealed[:_KEY_ID_SIZE]
 
 
 class Sealer:
@@ -21,7 +26,8 @@ class Sealer:
 
     def __init__(self, master_keys: Sequence[bytes]) -> None:
         self._keys = {hashlib.sha256(b"key id" + key).digest()[:_KEY_ID_SIZE]: key for key in master_keys}
-        self.key_id = next(iter(self._keys))
+        self.key_ids = tuple(self._keys)
+        self.key_id = self.key_ids[0]
         self._renew_salt()
 
     def _renew_salt(self) -> None:
@@ -30,7 +36,7 @@ class Sealer:
         self._seals = 0
 
     def _derive(self, salted: bytes) -> AESGCM:
-        return AESGCM(hmac.digest(self._keys[salted[:_KEY_ID_SIZE]], salted, "sha256"))
+        return AESGCM(hmac.digest(self._keys[key_id_of(salted)], salted, "sha256"))
 
     def seal(self, plain: bytes, *owner: str) -> bytes:
         self._seals += 1
@@ -40,7 +46,7 @@ class Sealer:
         return self._salted + nonce + self._cipher.encrypt(nonce, plain, "\0".join(owner).encode())
 
     def open(self, sealed: bytes, *owner: str) -> bytes:
-        nonce, ciphertext = sealed[_SALTED_SIZE:][:_NONCE_SIZE], sealed[_SALTED_SIZE + _NONCE_SIZE :]
+        nonce, ciphertext = sealed[_SALTED_SIZE:HEADER_SIZE], sealed[HEADER_SIZE:]
         try:
             return self._derive(sealed[:_SALTED_SIZE]).decrypt(nonce, ciphertext, "\0".join(owner).encode())
         except (KeyError, InvalidTag):

@@ -1,0 +1,83 @@
+"""Moving everything that is sealed to the first master key, while the service runs."""
+
+from collections import Counter
+from collections.abc import AsyncIterator, Callable
+
+from typing_extensions import TypedDict
+
+from ledger.errors import Unavailable
+from operations.context import Context
+from store.sealed import COLUMNS, Sealed, SealedColumn
+from tenants.access import Caller
+from tenants.sealing import HEADER_SIZE, key_id_of
+
+_COUNT_ROWS = 5000
+_RESEAL_ROWS = 100  # A body may be a mebibyte.
+_WHOLE = 2**30
+
+
+class KeyUse(TypedDict):
+    key: str
+    standing: str  # sealing, opening or missing
+    values: dict[str, int]  # By table.
+
+
+class KeyStatus(TypedDict):
+    keys: list[KeyUse]
+    done: bool  # Everything is under the sealing key.
+
+
+class Resealed(KeyStatus):
+    resealed: int
+    unopened: int
+
+
+async def status(context: Context, caller: Caller) -> KeyStatus:
+    caller.require("owner", None)
+    sealer = context.sealer
+    uses: dict[bytes, Counter[str]] = {key_id: Counter() for key_id in sealer.key_ids}
+    for column in COLUMNS:
+        async for batch in _walk(context, column, HEADER_SIZE, _COUNT_ROWS):
+            for key_id, count in Counter(key_id_of(row.value) for row in batch).items():
+                uses.setdefault(key_id, Counter())[column.table] += count
+    standings = dict.fromkeys(sealer.key_ids, "opening") | {sealer.key_id: "sealing"}
+    return {
+        "keys": [
+            {"key": key_id.hex(), "standing": standings.get(key_id, "missing"), "values": dict(counts)}
+            for key_id, counts in uses.items()
+        ],
+        "done": not any(counts for key_id, counts in uses.items() if key_id != sealer.key_id),
+    }
+
+
+async def reseal(context: Context, caller: Caller, progress: Callable[[int], object]) -> Resealed:
+    """Safe to interrupt and to repeat. It ends with a fresh count, since other processes go on sealing."""
+    caller.require("owner", None)
+    sealer = context.sealer
+    resealed = unopened = 0
+    for column in COLUMNS:
+        replace = column.replace()
+        async for batch in _walk(context, column, _WHOLE, _RESEAL_ROWS):
+            changes = []
+            for row in batch:
+                if key_id_of(row.value) == sealer.key_id:
+                    continue
+                owner = column.owner(row.key)
+                try:
+                    plain = sealer.open(row.value, *owner)
+                except Unavailable:
+                    unopened += 1
+                else:
+                    changes.append((row.key, row.value[:HEADER_SIZE], sealer.seal(plain, *owner)))
+            if changes:
+                [written] = await context.database.run(replace, rows=changes)
+                resealed += written.count
+                progress(resealed)
+    return {**await status(context, caller), "resealed": resealed, "unopened": unopened}
+
+
+async def _walk(context: Context, column: SealedColumn, size: int, limit: int) -> AsyncIterator[list[Sealed]]:
+    statement, after = column.batch(), [""] * len(column.key)
+    while rows := await context.database.run(statement, after=after, size=size, limit=limit):
+        after = rows[-1].key
+        yield [row for row in rows if row.value]

@@ -1,0 +1,1 @@
+"""Reading orders from the files that people have."""
