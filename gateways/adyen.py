@@ -45,6 +45,7 @@ class _Baseline(Struct):
     held: int = 0
     captured: int = 0
     refunded: int = 0
+    at: datetime | None = None
 
 
 class _Outcome(Struct, rename="camel"):
@@ -198,6 +199,7 @@ class _Fold:
         origin = self._baseline or self._opener
         if origin is None:
             raise Fault("not_found", "no AUTHORISATION notification has come for this payment")
+        self._began = _time(self._opener) or (self._baseline.at if self._baseline else None)
         self._currency = origin.currency
         self._amount = [origin.amount, *(each.amount for each in self._done("AUTHORISATION_ADJUSTMENT"))][-1]
         self._tag, self._kind, self._reference = _split_reference(openers[0].reference if openers else None)
@@ -266,7 +268,7 @@ class _Fold:
         elif automatic and (strays or not (announced or self._done(*_RELEASES))):
             silent = self._amount
         if silent > 0:
-            captures = {self._id: Movement(self._id, silent, "succeeded", at=_time(self._opener)), **captures}
+            captures = {self._id: Movement(self._id, silent, "succeeded", at=self._began), **captures}
         retried = {item.id for item in self._done("CAPTURE") if item.recaptured}
         for item in failures:
             undone = captures.get(item.id) or _paid_alike(captures, item) or self._movement(item, "failed")
@@ -279,7 +281,7 @@ class _Fold:
         refunds = self._modifications("REFUND")
         earlier = min(self._baseline.refunded, captured - total(refunds.values(), "succeeded")) if self._baseline else 0
         if earlier > 0:
-            refunds[f"{self._id}:imported"] = Movement(f"{self._id}:imported", earlier, "succeeded")
+            refunds[f"{self._id}:imported"] = Movement(f"{self._id}:imported", earlier, "succeeded", at=self._began)
         rest = captured - total(refunds.values(), "succeeded")
         for item in self._done("CANCEL_OR_REFUND")[:1] if rest > 0 else ():
             refunds[item.id] = replace(self._movement(item, "succeeded"), amount=rest)

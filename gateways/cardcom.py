@@ -23,8 +23,6 @@ from verify import cardcom as scheme
 from verify.events import Delivery, Event
 
 _CHARGED, _HELD, _REPEATED, _BAD_CREDENTIALS = 0, 701, 608, 603
-# The card issuers' own refusals. CardCom does not say which of its other codes are final.
-_DECLINES = (1, 2, 3, 4, 5, 6, 33, 36)
 _DEBITS = ("Debit", "ForcedCharge", "Recurring")
 _COINS = {each.code: each.number for each in Currency if each.number} | {"ILS": 1, "USD": 2}
 _CURRENCIES = {each.number: each.code for each in Currency if each.number} | {1: "ILS", 2: "USD"}
@@ -136,6 +134,11 @@ class CardCom(Client):
     @property
     def signs_webhooks(self) -> bool:
         return False
+
+    @property
+    def is_surely_test(self) -> bool:
+        # One host serves both modes, and only the shared test terminal is known by its number.
+        return super().is_surely_test and (self._terminal == _TEST_TERMINAL or self.link.base_url is not None)
 
     async def receive(self, delivery: Delivery, secrets: Sequence[str], line: Line) -> list[Event]:
         return [scheme.parse(delivery.body, self._terminal)]
@@ -264,7 +267,8 @@ def _answer(reply: Reply) -> Answer:
         return Answer("accepted", gateway_id=made)
     if reply.status not in (200, 400) or code is None:
         return answer_by_status(reply.status)
-    refused = code in _DECLINES or (reply.status == 400 and code not in (_CHARGED, _HELD, _REPEATED))
+    # CardCom does not say which codes under a 200 are final, so not even a card's refusal is taken for one.
+    refused = reply.status == 400 and code not in (_CHARGED, _HELD, _REPEATED)
     # CardCom's description is left out: nothing says that it cannot quote the request, which holds the credentials.
     return Answer("declined" if refused else "unknown", f"cardcom_{code}", f"CardCom answered with code {code}.")
 
@@ -307,7 +311,7 @@ def _snapshot(own: _Row, rows: list[_Row]) -> Snapshot:
     currency = _currency(own)
     references = (each.value for each in own.custom_fields or () if own.tag and each.id == _REFERENCE_FIELD)
     bare = Snapshot(
-        status="failed" if own.response_code in _DECLINES else "unknown",
+        status="unknown",
         gateway_status=f"{own.deal_type} {own.response_code}",
         amount=_amount(own, currency),
         currency=currency,

@@ -2,6 +2,7 @@
 
 import base64
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -32,6 +33,7 @@ _TEXT_LENGTH_MAX = 127
 _PAGES_MAX = 100
 _CHARGE_PAGES_MAX = 20
 _CERTIFICATE_SECONDS = 3600
+_NEW_CERTIFICATES_A_MINUTE = 10
 _TOO_YOUNG_FOR_DISPUTES = timedelta(minutes=10)
 
 _KEYED = Ability(key_length=38, lookup="lagging", key_retention=timedelta(days=45), replays=True)
@@ -88,6 +90,7 @@ class PayPal(Client):
         self._base = self._origins[0]
         self._reference_field = link.options.get("reference_field", "custom_id")
         self._tokens: Expiring[str] = Expiring()
+        self._tried_at: deque[float] = deque(maxlen=_NEW_CERTIFICATES_A_MINUTE)
 
     @property
     def identity(self) -> str:
@@ -99,8 +102,16 @@ class PayPal(Client):
 
     async def receive(self, delivery: Delivery, secrets: Sequence[str], line: Line) -> list[Event]:
         offered, url = scheme.signature(delivery), scheme.certificate_url(delivery, self._origins)
-        signer = await _signers.get(url, partial(_fetch_signer, line, url))
+        signer = await _signers.get(url, partial(self._fetch_signer_sparingly, line, url))
         return scheme.verify(delivery, offered, signer, secrets)
+
+    async def _fetch_signer_sparingly(self, line: Line, url: str) -> tuple[scheme.Signer, float]:
+        """Anyone can name a certificate. Made-up names use up one account's tries, and never stop a renewal."""
+        if url not in _signers:
+            if len(self._tried_at) == _NEW_CERTIFICATES_A_MINUTE and time.monotonic() - self._tried_at[0] < 60:
+                raise Unavailable("certificate_unavailable", "Too many unknown certificates were named. Try again.")
+            self._tried_at.append(time.monotonic())
+        return await _fetch_signer(line, url)
 
     async def check(self, line: Line) -> None:
         await self._fetch_token(line)

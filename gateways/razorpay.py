@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
@@ -107,10 +107,9 @@ class Razorpay(Client):
             "refund": Ability(
                 key_length=36,  # The longest key is not published. Razorpay's own example is a UUID.
                 lookup="lagging",
-                key_retention=timedelta(hours=24),
                 replays=True,
                 refuses_changes=True,
-                note="Key retention is not published; a resend is safe because a repeated receipt is refused.",
+                note="A lost answer is looked up; if nothing is found a person decides.",
             ),
             "charge": Ability(key_length=None, lookup="lagging", note="Found by the tag in its order's receipt."),
         },

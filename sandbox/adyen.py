@@ -59,6 +59,13 @@ class AdyenMerchant(Merchant):
     def show_status(self, pid: str, status: str | None) -> None:
         raise Refusal("wrong_state", "Adyen has no call that shows a payment's status.")
 
+    def recapture(self, capture_id: str) -> None:
+        """Adyen's own retry of a failed capture. Its notification repeats every signed field of the first."""
+        with self.lock:
+            entry = self.ledger.entries[capture_id]
+            entry.state = "succeeded"
+            self._notify("CAPTURE", self.ledger.payments[entry.payment], entry, reason="Transaction Recaptured")
+
     # Identity, errors and keys.
 
     @classmethod
@@ -140,7 +147,9 @@ class AdyenMerchant(Merchant):
             if payment.captured and self.capture_mode == "manual" and charge.by != "api":
                 self._notify("CAPTURE", payment, charge)
 
-    def _notify(self, code: str, payment: Payment, entry: Entry | None = None, *, success: bool = True) -> None:
+    def _notify(
+        self, code: str, payment: Payment, entry: Entry | None = None, *, success: bool = True, reason: str = ""
+    ) -> None:
         own_reference = entry.tags.get("reference") if entry and self.has_lookup else None
         item: Json = {
             "amount": _amount(entry.amount if entry else payment.amount, payment.currency),
@@ -150,7 +159,7 @@ class AdyenMerchant(Merchant):
             "merchantReference": own_reference or payment.reference or "",
             "paymentMethod": "visa",
             "pspReference": entry.id if entry else payment.id,
-            "reason": "" if success else "Refused",
+            "reason": reason if success else "Refused",
             "success": json.dumps(success),
             **({"originalReference": payment.id} if entry else {}),
         }

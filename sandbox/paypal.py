@@ -2,6 +2,7 @@
 
 import base64
 import json
+import threading
 import uuid
 import zlib
 from collections.abc import Callable, Hashable
@@ -26,6 +27,7 @@ from sandbox.wire import Answer, Call, Json, Rejected, answer, from_decimal, ran
 _ID_LETTERS = "0123456789ABCDEFGHJKLMNPRSTUVWXY"
 _PREFIXES = {"dispute": "PP-D-", "event": "WH-", "token": "A21AA", "api_key": "E"}
 _CERTIFICATES = "/v1/notifications/certs/"
+_MAKING_KEY = threading.Lock()
 _ERROR_NAMES = {
     400: "INVALID_REQUEST",
     401: "AUTHENTICATION_FAILURE",
@@ -48,8 +50,13 @@ _ISSUES = {
 }
 
 
-@cache
 def signing_key() -> rsa.RSAPrivateKey:
+    with _MAKING_KEY:  # Two threads that came first together would each get a key of their own.
+        return _only_key()
+
+
+@cache
+def _only_key() -> rsa.RSAPrivateKey:
     return rsa.generate_private_key(65537, 2048)
 
 

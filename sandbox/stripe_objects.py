@@ -39,6 +39,13 @@ _DISPUTE_EVENTS = {
     "succeeded": ("closed",),
     "failed": ("funds_reinstated", "closed"),
 }
+_CARD = {"last4": "4242", "exp_month": 12, "exp_year": 2040}
+_UNCONTESTED: Json = {
+    "balance_transactions": [],
+    "evidence": {},
+    "evidence_details": {"has_evidence": False, "past_due": False, "submission_count": 0},
+    "is_charge_refundable": False,
+}
 _SESSION_SECONDS = 24 * 3600
 
 
@@ -74,11 +81,13 @@ def intent_object(payment: Payment, *, tags: bool, expand: bool = False) -> Json
         "canceled_at": int(void.created) if void else None,
         "cancellation_reason": _cancellation_reason(void) if void else None,
         "capture_method": "manual" if payment.manual_capture else "automatic",
+        "confirmation_method": "automatic",
         "customer": method.customer if method else None,
         "last_payment_error": {**CARD_DECLINED, "charge": charge.id} if charge and state == "failed" else None,
         "latest_charge": charge and (charge_object(payment, charge, tags=tags) if expand else charge.id),
         "metadata": intent_metadata(payment, tags=tags),
         "payment_method": method.id if method and state != "failed" else None,
+        "payment_method_types": ["card"],
         "status": payment.raw_status or status,
     }
 
@@ -101,6 +110,7 @@ def charge_object(payment: Payment, charge: Entry, *, tags: bool) -> Json:
         **_common("charge", payment, charge),
         "amount_captured": to_wire(captured, payment.currency),
         "amount_refunded": to_wire(refunded, payment.currency),
+        "billing_details": {},
         "captured": captured > 0,
         "customer": payment.method.customer if payment.method else None,
         "disputed": paid and bool(payment.of("dispute")),
@@ -108,7 +118,7 @@ def charge_object(payment: Payment, charge: Entry, *, tags: bool) -> Json:
         "metadata": _first_metadata(payment, tags=tags),
         "paid": paid,
         "payment_intent": payment.id,
-        "payment_method_details": {"type": "card", "card": {"last4": "4242", "multicapture": multicapture}},
+        "payment_method_details": {"type": "card", "card": {**_CARD, "multicapture": multicapture}},
         "refunded": 0 < captured <= refunded,
         "status": charge.state,
     }
@@ -126,9 +136,9 @@ def entry_object(payment: Payment, entry: Entry, *, tags: bool) -> Json:
         "payment_intent": payment.id,
     }
     if entry.kind == "dispute":
-        return shared | {"reason": "fraudulent", "status": _DISPUTE_STATUSES[entry.state]}
+        return shared | _UNCONTESTED | {"reason": "fraudulent", "status": _DISPUTE_STATUSES[entry.state]}
     del shared["livemode"]  # A refund is the one object without it.
-    return shared | {"status": entry.state, "failure_reason": "declined" if entry.state == "failed" else None}
+    return shared | {"status": entry.state} | ({"failure_reason": "declined"} if entry.state == "failed" else {})
 
 
 def session_object(session: Session) -> Json:
@@ -137,15 +147,20 @@ def session_object(session: Session) -> Json:
         "id": session.id,
         "object": "checkout.session",
         "amount_total": to_wire(session.amount, session.currency),
+        "automatic_tax": {"enabled": False},
         "client_reference_id": session.reference,
         "created": session.created,
         "currency": session.currency.lower(),
+        "custom_fields": [],
+        "custom_text": {},
         "expires_at": session.created + _SESSION_SECONDS,
         "livemode": False,
         "metadata": {},
         "mode": "payment",
         "payment_intent": payment.id if payment else None,
+        "payment_method_types": ["card"],
         "payment_status": "paid" if payment and payment.captured else "unpaid",
+        "shipping_options": [],
         "status": session.status,
     }
 

@@ -68,7 +68,7 @@ def test_another_terminals_delivery_is_ignored():
 def test_a_page_leads_to_a_payment_only_once_money_is_taken(m, rig):
     pid = m.pay(500, "ILS", "#1", outcome="failed")
     assert rig.read(m.page_of(pid)) == Alias(None, "#1", final=False)
-    assert rig.read(pid).status == "failed"
+    assert rig.read(pid).status == "unknown"
     m.advance(pid, "captured")
     assert rig.read(m.page_of(pid)).payment_id == pid
     assert rig.read(PAGE) == Alias(None, final=False)
@@ -158,7 +158,7 @@ def test_a_lost_charge_is_found_by_its_key(m, rig, currency, amount, wire):
 def test_a_decline_does_not_use_the_key_up(m, rig):
     intent = rig.intent("charge", None, 500, final=False, method=m.saved_method())
     m.faults.decline("charge")
-    assert rig.send(intent).outcome == "declined"
+    assert rig.send(intent).code == "cardcom_4"
     assert rig.read(rig.send(intent, reference="x" * 51).gateway_id).held == 500
 
 
@@ -177,7 +177,7 @@ def test_the_stub_lets_concurrent_calls_with_one_key_both_charge(m):
     ("status", "body", "outcome"),
     [
         (200, {"ResponseCode": 701, "TranzactionId": 7}, "accepted"),
-        (200, {"ResponseCode": 4, "TranzactionId": 7}, "declined"),
+        (200, {"ResponseCode": 4, "TranzactionId": 7}, "unknown"),
         (400, {"ResponseCode": 9999}, "declined"),
         (200, {"ResponseCode": 9999}, "unknown"),
         (200, {"ResponseCode": 608}, "unknown"),

@@ -138,6 +138,17 @@ def test_failed_certificate_fetch_is_passing_and_a_wrong_certificate_is_not(rig,
         receive(rig, headers, body, now=2**33)
 
 
+def test_made_up_certificate_names_cause_few_fetches_and_do_not_stop_a_known_one(rig, m):
+    headers, body = signed_event(m)
+    receive(rig, headers, body)
+    line = CannedLine(*[(404, b"")] * 30)
+    for number in range(30):
+        with pytest.raises(Unavailable):
+            receive(rig, headers | {"PAYPAL-CERT-URL": f"{m.base_url}/v1/notifications/certs/C{number}"}, body, line)
+    assert len(line.urls) == 9
+    assert receive(rig, headers, body)[0].id == m.events[0].id
+
+
 def test_odd_payloads_name_no_payment():
     for body in (b"", b"\xff", b"[]", b'{"id": 1}', b"[" * 100_000):
         assert scheme.parse(body).ignored == "unreadable"
