@@ -1,6 +1,5 @@
 """Gateway accounts and their health."""
 
-import hashlib
 from datetime import UTC, datetime
 from secrets import token_urlsafe
 from typing import Any
@@ -12,7 +11,7 @@ from gateways.contract import check_fields
 from gateways.registry import GATEWAYS
 from ledger.errors import Conflict, Forbidden, Invalid
 from ledger.snapshots import Mode
-from operations import health, paging
+from operations import health, linking, paging, tenancy
 from operations.context import Context
 from operations.health import Health
 from operations.inputs import AccountSettings
@@ -22,7 +21,7 @@ from store import directory as store
 from store.database import Connection
 from store.directory import AccountRow
 from tenants.access import Caller
-from tenants.accounts import Account, Secrets, open_account, open_secrets, seal_secrets
+from tenants.accounts import Account, Secrets, identity_digest, open_account, open_secrets, seal_secrets
 
 _KEPT_IF_OMITTED = ("requests_per_second", "reference_key", "reference_prefix", "shadow")
 
@@ -34,6 +33,7 @@ class AccountView(TypedDict):
     webhook_url: str | None
     event_types: tuple[str, ...]
     webhook_secret_count: int
+    platform: str | None
     base_url: str | None
     requests_per_second: float
     reference_key: str
@@ -51,13 +51,21 @@ async def save(
     await context.admit(caller, "admin", tenant_id)
     if settings.gateway not in GATEWAYS:
         raise Invalid("invalid_request", f"gateway: must be one of {', '.join(GATEWAYS)}")
+    created = await write(context, caller, tenant_id, account_id, settings)
+    return await get(context, caller, tenant_id, account_id), created
+
+
+async def write(context: Context, caller: Caller, tenant_id: str, account_id: str, settings: AccountSettings) -> bool:
+    """For a caller who has been admitted. Tells whether the account is new."""
     async with context.journal.locked(tenant_id) as connection:
+        await tenancy.refuse_if_closed(connection, tenant_id)
         before = next(iter(await store.accounts_by_key(connection, wanted=[(tenant_id, account_id)])), None)
         row = _amended(before or _blank(tenant_id, account_id, settings), settings, caller)
         kept = open_secrets(context.sealer, before) if before else Secrets({}, [], token_urlsafe(24))
         secrets = replace(kept, **settings.model_dump(include={"credentials", "webhook_secrets"}, exclude_none=True))
+        row, secrets = await linking.with_platforms_key(context, connection, row, secrets, settings)
         account = _checked(row, secrets, context.directory.public_url)
-        identity = hashlib.sha256("\0".join((row.gateway, row.mode, account.client.identity)).encode()).hexdigest()
+        identity = identity_digest(row.gateway, row.mode, account.client.identity)
         row = replace(
             row, identity=identity, sealed_secrets=seal_secrets(context.sealer, secrets, tenant_id, account_id)
         )
@@ -70,7 +78,7 @@ async def save(
         await audit(connection, caller, tenant_id, "account.saved", account=account_id, options=row.options, **shown)
     context.directory.distrust()
     context.journal.wake([(tenant_id, account_id)])
-    return await get(context, caller, tenant_id, account_id), before is None
+    return before is None
 
 
 def _blank(tenant_id: str, account_id: str, settings: AccountSettings) -> AccountRow:
@@ -99,15 +107,20 @@ def _amended(row: AccountRow, settings: AccountSettings, caller: Caller) -> Acco
         if not caller.has("owner"):
             raise Forbidden("forbidden", "Only the admin token may set base_url.")
         row = replace(row, base_url=settings.base_url)
+    row = linking.relinked(row, settings, caller)
     given = settings.model_dump(include=set(_KEPT_IF_OMITTED), exclude_none=True)
     return replace(row, options=row.options | (settings.model_extra or {}), **given)
+
+
+def _gateways_options(row: AccountRow) -> dict[str, str]:
+    return {name: value for name, value in row.options.items() if name != "platform"}
 
 
 def _checked(row: AccountRow, secrets: Secrets, public_url: str) -> Account:
     spec = GATEWAYS[row.gateway].spec
     try:
         check_fields("credentials", secrets.credentials, spec.credentials)
-        check_fields("account", row.options, spec.options)
+        check_fields("account", _gateways_options(row), spec.options)
         account = open_account(row, secrets, public_url)
         for secret in secrets.webhook_secrets:
             account.client.check_secret(secret)
@@ -122,10 +135,12 @@ async def _require_own_references(connection: Connection, row: AccountRow) -> No
     for other in await store.accounts_by_identity(connection, identity=row.identity):
         shorter, longer = sorted((row.reference_prefix, other.reference_prefix), key=len)
         elsewhere = (other.tenant_id, other.id) != (row.tenant_id, row.id)
+        if elsewhere and "platform" in row.options and other.options.get("platform") == row.options["platform"]:
+            raise Conflict("merchant_already_linked", "The platform's events for this merchant go to another account.")
         if elsewhere and other.base_url == row.base_url and longer.startswith(shorter):
             raise Conflict(
                 "gateway_account_shared",
-                "Another account uses this gateway account. Each needs a reference_prefix that does not begin another's.",
+                "Another account uses this gateway account. Each needs a reference_prefix that begins no other's.",
             )
 
 
@@ -161,12 +176,13 @@ def _view(account: Account, state: Health, caller: Caller) -> AccountView:
         "webhook_url": client.link.webhook_url if client.signs_webhooks or caller.has("admin") else None,
         "event_types": client.spec.event_types,
         "webhook_secret_count": len(account.secrets.webhook_secrets),
+        "platform": account.platform,
         "base_url": row.base_url,
         "requests_per_second": row.requests_per_second,
         "reference_key": row.reference_key,
         "reference_prefix": row.reference_prefix,
         "shadow": row.shadow,
-        "options": row.options,
+        "options": _gateways_options(row),
         "health": state,
         "created_at": row.created_at,
     }

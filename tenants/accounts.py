@@ -1,6 +1,7 @@
 """A gateway account, opened for use."""
 
 import base64
+import hashlib
 from dataclasses import dataclass
 
 import msgspec
@@ -12,6 +13,8 @@ from ledger.abilities import Ability, Kind
 from ledger.errors import Conflict
 from store.directory import AccountRow
 from tenants.sealing import Sealer
+
+PLATFORM_PLACE = "_platform"  # Stands where a tenant's id does in a webhook URL. No tenant can have this id.
 
 
 class Secrets(Struct, frozen=True):
@@ -33,6 +36,15 @@ class Account:
     def key(self) -> tuple[str, str]:
         return self.row.tenant_id, self.row.id
 
+    @property
+    def platform(self) -> str | None:
+        """The platform whose key it calls with, and whose endpoint takes its events."""
+        return self.row.options.get("platform")
+
+    @property
+    def awaits_secret(self) -> bool:
+        return self.client.signs_webhooks and not self.secrets.webhook_secrets and not self.platform
+
     def ability(self, kind: Kind) -> Ability:
         spec = self.client.spec
         if kind not in spec.abilities:
@@ -50,6 +62,10 @@ class Account:
         return self.row.reference_prefix + reference.removeprefix(self.row.reference_prefix)
 
 
+def identity_digest(gateway: str, mode: str, identity: str) -> str:
+    return hashlib.sha256("\0".join((gateway, mode, identity)).encode()).hexdigest()
+
+
 def seal_secrets(sealer: Sealer, secrets: Secrets, tenant_id: str, account_id: str) -> str:
     return base64.b64encode(sealer.seal(msgspec.json.encode(secrets), "account", tenant_id, account_id)).decode()
 
@@ -60,13 +76,14 @@ def open_secrets(sealer: Sealer, row: AccountRow) -> Secrets:
 
 
 def open_account(row: AccountRow, secrets: Secrets, public_url: str) -> Account:
+    place = f"{PLATFORM_PLACE}/{row.options['platform']}" if "platform" in row.options else f"{row.tenant_id}/{row.id}"
     link = Link(
         mode=row.mode,
         credentials=secrets.credentials,
         options=row.options,
         base_url=row.base_url,
         reference_key=row.reference_key,
-        webhook_url=f"{public_url}/webhooks/{row.tenant_id}/{row.id}",
+        webhook_url=f"{public_url}/webhooks/{place}",
     )
     client = GATEWAYS[row.gateway](link)
     if not client.signs_webhooks:
