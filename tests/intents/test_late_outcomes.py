@@ -8,11 +8,18 @@ import requests
 
 from tests.intents.lab import DAY, HOUR, KINDS, MINUTE, outcomes, standing
 from tests.support.shop import Api, order_path, refusal
+from tests.support.waiting import until
 
 
 def learn(shop, by):
     if by == "webhook":
         shop.gateway.deliver_new()
+        shop.rest()
+    elif by == "catch-up":
+        shop.service.sql("UPDATE catch_ups SET due_at = now() WHERE tenant_id = %s", shop.id)
+        until(
+            lambda: shop.service.sql("SELECT 1 FROM catch_ups WHERE tenant_id = %s AND finished_at <= now()", shop.id)
+        )
         shop.rest()
     else:
         shop.pass_time(7 * HOUR)
@@ -86,14 +93,15 @@ def test_a_late_call_settles_an_intent_that_was_given_up(shop, kind, how, by):
     assert (len(shop.gateway.moved(kind)), shop.order(order)["attention"]) == (1, [])
 
 
+@pytest.mark.parametrize("by", ["webhook", "catch-up"])
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_webhook_settles_an_intent_after_polling_has_ended(shop, kind):
+def test_an_event_settles_an_intent_after_polling_has_ended(shop, kind, by):
     order = given_up(shop, kind, "failed")
     shop.pass_time(200 * DAY)
     assert shop.service.sql("SELECT subject FROM reads WHERE tenant_id = %s", shop.id) == []
 
     shop.arrive_late(kind)
-    learn(shop, "webhook")
+    learn(shop, by)
 
     assert shop.intent(order, kind)["state"] == "succeeded"
 
