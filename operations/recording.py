@@ -25,8 +25,10 @@ def _weight(sealed: Sealed) -> int:
 
 
 class Recorder:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, *, listed: bool = False) -> None:
+        """`listed`: its events come from a gateway's list, not by webhook."""
         self._context = context
+        self._listed = listed
         self._commits: Batcher[Sealed, None] = Batcher(self._commit, limit=_BATCH_BYTES, weigh=_weight)
         self._backlog: Counter[str] = Counter()
         self._backlog_total = 0
@@ -59,6 +61,7 @@ class Recorder:
             facts=event.facts,
             claim=event.claim,
             made_at=event.made_at,
+            listed=self._listed,
         )
         return new, self._context.sealer.seal(
             body if event.body is None else event.body, "event", row.tenant_id, row.id

@@ -132,7 +132,7 @@ async def replay_events(context: Context, caller: Caller, tenant_id: str, wanted
     chosen = [each for each in recent if not wanted.until or each["received_at"] < wanted.until]
     terms = wanted.model_dump(mode="json", exclude_none=True, exclude={"reason", "cursor"})
     count = await _replay(context, caller, tenant_id, chosen, BACKGROUND, wanted.reason, terms)
-    next_cursor = page["next_cursor"] if recent else None
+    next_cursor = None if page["items"] and not recent else page["next_cursor"]
     if wanted.outcome == "set_aside" and terms.keys() <= {"outcome", "account"} and not next_cursor:
         count += await _free_other_reads(context, caller, tenant_id, wanted)
     return {"replayed": count, "next_cursor": next_cursor}

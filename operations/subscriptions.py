@@ -16,6 +16,7 @@ from operations.context import Context
 from operations.inputs import Input, web_address
 from operations.journal import audit
 from operations.paging import Page
+from operations.tenancy import refuse_if_closed
 from runtime.addresses import may_reach
 from store import subscriptions as store
 from store.database import Connection
@@ -121,10 +122,8 @@ def _checked_host(context: Context, url: str) -> str:
 
 
 async def _require_room(connection: Connection, tenant_id: str) -> None:
-    [room] = await store.room(connection, tenant=tenant_id)
-    if room.closed:
-        raise Conflict("tenant_closed", "The tenant is closed.")
-    if room.count >= PER_TENANT_MAX:
+    await refuse_if_closed(connection, tenant_id)
+    if len(await store.of_tenant(connection, tenant=tenant_id, after="", limit=PER_TENANT_MAX)) == PER_TENANT_MAX:
         raise Conflict("too_many_subscriptions", f"A tenant can have {PER_TENANT_MAX} subscriptions.")
 
 

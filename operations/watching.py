@@ -46,7 +46,9 @@ class Watcher:
         deadline = time.monotonic() + seconds
         self._waiting[tenant_id] += 1
         try:
-            while not await done() and (now := time.monotonic()) < deadline and not self._viewer._closing:
+            while not await done():
+                if (now := time.monotonic()) >= deadline or self._viewer.closing:
+                    return
                 # All waiters wake on the same tick, and so share a batch.
                 await asyncio.sleep(min(_TICK_SECONDS - now % _TICK_SECONDS + 0.002, deadline - now))
         finally:

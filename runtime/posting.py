@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, suppress
 
 import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
+from yarl import URL
 
 from runtime.addresses import Network, may_reach
 
@@ -71,7 +72,8 @@ async def post(
     status = None
     limits = aiohttp.ClientTimeout(total=timeout, ceil_threshold=timeout + 1)
     try:
-        async with session.post(url, data=body, headers=headers, allow_redirects=False, timeout=limits) as response:
+        target = URL(url, encoded=True)  # As it was given: a token in it may be compared byte for byte.
+        async with session.post(target, data=body, headers=headers, allow_redirects=False, timeout=limits) as response:
             status = response.status
             # A short answer is read only so that its connection can be used again.
             left = _ANSWER_BYTES_MAX
@@ -85,6 +87,7 @@ async def post(
 
 _ERRORS = (
     (AddressRefused, "address_not_allowed"),
+    (aiohttp.InvalidURL, "invalid_url"),
     (TimeoutError, "timeout"),
     (aiohttp.ClientConnectorDNSError, "name_not_found"),
     (aiohttp.ClientSSLError, "tls_failed"),

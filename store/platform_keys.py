@@ -24,7 +24,9 @@ add = Statement(
     PlatformKeyRow,
 )
 revoke = Statement(
-    "UPDATE platform_keys SET revoked_at = now(), revoked_by = :actor WHERE id = :id AND revoked_at IS NULL RETURNING *",
+    """
+    UPDATE platform_keys SET revoked_at = now(), revoked_by = :actor WHERE id = :id AND revoked_at IS NULL
+    RETURNING *""",
     PlatformKeyRow,
 )
 active = Statement(

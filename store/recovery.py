@@ -94,7 +94,7 @@ queue_known = Statement(
 
 # The queue's rows for an event's payment start afresh, whether they were set aside or only backing off.
 replay = Statement(
-    f"""
+    """
     WITH given AS MATERIALIZED (
         SELECT e.*, g ->> 2 AS payment FROM json_array_elements(CAST(:events AS json)) AS g, LATERAL (
             SELECT account_id, id, subject FROM events

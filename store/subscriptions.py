@@ -34,11 +34,6 @@ class Leased(SubscriptionRow):
     epoch: str
 
 
-class Room(Struct):
-    closed: bool
-    count: int
-
-
 _ITS_DELIVERIES = "FROM deliveries WHERE (tenant_id, subscription_id) = (s.tenant_id, s.id)"
 _UNTRIED = f"{changes_after('s.tenant_id', 's.after_seq')} ORDER BY seq LIMIT 1"
 _STANDING = f"""
@@ -49,12 +44,6 @@ _STANDING = f"""
 
 named = Statement(f"{_STANDING} AND name = :name", Standing)
 of_tenant = Statement(f"{_STANDING} AND name > :after ORDER BY name LIMIT :limit", Standing)
-room = Statement(
-    """
-    SELECT state = 'closed' AS closed, (SELECT count(*) FROM subscriptions WHERE tenant_id = t.id) AS count
-    FROM tenants AS t WHERE id = :tenant""",
-    Room,
-)
 
 # Saving ends the pause: the change may be the cure.
 save = Statement(

@@ -89,7 +89,6 @@ CREATE INDEX reads_due ON reads (tenant_id, account_id, priority, due_at) WHERE 
 CREATE TABLE audit (
     tenant_id text COLLATE "C" NOT NULL,
     seq bigint GENERATED ALWAYS AS IDENTITY, -- Drawn under the tenant's lock, so a tenant's rows commit in this order.
-    xid xid8 NOT NULL DEFAULT pg_current_xact_id(),
     at timestamptz NOT NULL,
     actor text NOT NULL,
     action text NOT NULL,
