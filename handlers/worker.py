@@ -28,7 +28,8 @@ async def sync_payments(ctx: dict[Any, Any], *accounts: Any, **_: Any) -> None:
     pump: Pump = ctx["pump"]
     if draining := pump.wake((tenant_id, account_id) for tenant_id, account_id in accounts):
         # Unlike a plain await, this leaves calls in flight alone when arq cancels the job or loses Redis.
-        await asyncio.wait([draining], timeout=_JOB_SECONDS)
+        with contextlib.suppress(asyncio.CancelledError):  # arq would log it as a failure.
+            await asyncio.wait([draining], timeout=_JOB_SECONDS)
 
 
 async def run(context: Context, stop: asyncio.Event) -> None:

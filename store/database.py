@@ -71,8 +71,8 @@ def _settings_sql(*, local: bool) -> str:
     settings = ", ".join(f"set_config('{name}', '{value}', {local})" for name, value in SESSION_SETTINGS.items())
     # An acknowledged event must be on disk, whatever the server's default. A stronger level is left alone.
     return f"""
-        SELECT {settings},
-            CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', {local}) END"""
+        SELECT {settings}, CASE current_setting('synchronous_commit')
+            WHEN 'off' THEN set_config('synchronous_commit', 'on', {local}) END"""
 
 
 _FOR_THIS_TRANSACTION = text(_settings_sql(local=True))

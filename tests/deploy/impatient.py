@@ -1,0 +1,7 @@
+"""The program, with half a second for a request's headers."""
+
+from runtime import protocol
+from tillwatch.cli import main
+
+protocol.HEADER_SECONDS_MAX = 0.5
+main()

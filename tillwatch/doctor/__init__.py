@@ -1,0 +1,1 @@
+"""The checks of `tillwatch doctor`. They change nothing."""
