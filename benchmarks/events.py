@@ -21,14 +21,9 @@ async def tillwatch(run: Run, *, lists: bool = True, latency_seconds: float = 0)
     stub = await Stub.start(run, timed.stop, lists=lists, latency_seconds=latency_seconds)
     tenant = await (await Tillwatch.start(run)).add_tenant("shop", stub)
     await tenant.pay(warm_up)
-    await tenant.register(timed)
-    webhooks = tenant.webhooks(timed)
-    await stub.reset()
-    async with run.timed("events") as clock:
-        await tenant.client.send_all(webhooks)
-        await tenant.until_idle()
+    rate = await tenant.apply_rate("events", timed)
     await tenant.expect_orders(timed.stop, "paid")
-    return await _figures(run, stub, len(timed), clock.seconds)
+    return await _figures(run, stub, len(timed), len(timed) / rate)
 
 
 def best_sync_engine(settings: Sequence[tuple[int, int]], latency_seconds: float = 0) -> BestOf:

@@ -25,17 +25,21 @@ async def _tillwatch(run: Run) -> Figures:
     idle = range(loaded.stop, loaded.stop + _IDLE_EVENTS)
     tenant = await (await Tillwatch.start(run)).add_tenant("shop", await Stub.start(run, idle.stop))
     await tenant.pay(warm_up)
-    idle_ms = await _latencies_ms(tenant, "idle", idle, _IDLE_RATE)
-    loaded_ms = await _latencies_ms(tenant, "loaded", loaded, _LOADED_RATE)
+    idle_ms = await latencies_ms(tenant, "idle", idle, _IDLE_RATE)
+    loaded_ms = await latencies_ms(tenant, "loaded", loaded, _LOADED_RATE)
     await tenant.expect_orders(idle.stop, "paid")
     return {
         _IDLE_MEDIAN: statistics.median(idle_ms),
         _LOADED_MEDIAN: statistics.median(loaded_ms),
-        _LOADED_P99: statistics.quantiles(loaded_ms, n=100, method="inclusive")[98],
+        _LOADED_P99: p99(loaded_ms),
     }
 
 
-async def _latencies_ms(tenant: Tenant, phase: str, numbers: range, rate: float) -> list[float]:
+def p99(values: list[float]) -> float:
+    return statistics.quantiles(values, n=100, method="inclusive")[98]
+
+
+async def latencies_ms(tenant: Tenant, phase: str, numbers: range, rate: float) -> list[float]:
     """Events leave on a fixed schedule and are timed from it, so a stall counts against every event that it holds."""
     await tenant.register(numbers)
     version = (await tenant.client.json(tenant.request("GET", f"/orders/{order_id(numbers[0])}")))["version"]

@@ -24,7 +24,7 @@ _BUDGET_SECONDS_IN_FLIGHT = 4
 _REQUESTS_IN_FLIGHT_MAX = 800
 # Short of budget, it pays to look deep into the backlog for payments that share a page of the gateway's list.
 _LOOKAHEAD = 10_000
-_LIST_REST_SECONDS = 30
+_LIST_REST_BASES = 3  # In retry bases, so 15 s by default.
 
 
 class Errand(Struct):
@@ -43,7 +43,9 @@ class Claimer:
 
     def stop_listing(self, account: AccountKey) -> None:
         """For a while, after a list that failed or held too few of our payments."""
-        self._no_list_until[account] = time.monotonic() + _LIST_REST_SECONDS
+        self._no_list_until[account] = (
+            time.monotonic() + self._context.timing.retry_base.total_seconds() * _LIST_REST_BASES
+        )
 
     async def claim(
         self, rooms: Mapping[AccountKey, int], in_flight: Mapping[AccountKey, int]
@@ -55,7 +57,7 @@ class Claimer:
         async with self._context.database.transaction() as connection:
             allowed = await reads.lock_budgets(connection, accounts=accounts)
             tokens = {(each.tenant_id, each.account_id): self._spendable(each, in_flight) for each in allowed}
-            if plans := await self._plan(connection, rooms, tokens, listing):
+            if plans := await self._plan(connection, rooms, tokens, listing - self._budgets.failing):
                 leased = await reads.lease(
                     connection,
                     plans=[_row(key, each) for key, each in plans.items()],
@@ -66,7 +68,7 @@ class Claimer:
         return _errands(plans, leased), later
 
     async def _may_list(self, key: AccountKey) -> bool:
-        if time.monotonic() < self._no_list_until.get(key, 0) or key in self._budgets.failing:
+        if time.monotonic() < self._no_list_until.get(key, 0):
             return False
         try:
             return (await self._context.directory.account(*key)).client.spec.lists_payments

@@ -107,7 +107,7 @@ class Pump:
         served = {errand.account for errand in errands}
         for due in later:
             key = (due.tenant_id, due.account_id)
-            self.wake([key], due.seconds if key in served else max(due.seconds, _GAP_SECONDS_BLOCKED))
+            self.wake([key], due.seconds if due.seconds or key in served else _GAP_SECONDS_BLOCKED)
         return sum(len(errand.batch) for errand in errands)
 
     def _start(self, errand: Errand) -> None:

@@ -110,6 +110,7 @@ class Syncer:
         """What the list does not show whole goes back in the queue, to be read singly."""
         left = {leased.subject: leased for leased in errand.batch}
         writes: list[tuple[Leased, asyncio.Future[list[Intent]], float]] = []
+        listed = False
         try:
             account = await self._context.directory.account(*errand.account)
             async with self._within_lease():
@@ -117,13 +118,17 @@ class Syncer:
                     for subject, snapshot in found.items():
                         if leased := left.pop(subject, None):
                             writes.append((leased, *self._write(account, leased, snapshot)))
+            listed = True
             await self._budgets.worked(account.key)
         except Exception as error:
             # Single reads will meet the fault too if it is the account's, and they know what to do about it.
             log.warning("list not read", tenant=errand.account[0], account=errand.account[1], why=type(error).__name__)
         if len(writes) < max(_FOUND_PER_PAGE_MIN, len(errand.batch) // 10):
             self._stop_listing(errand.account)
-        chores = [self._guarded(each, self._context.journal.submit(_singly(each))) for each in left.values()]
+        chores = [
+            self._guarded(each, self._context.journal.submit(_requeued(each, listable=not listed)))
+            for each in left.values()
+        ]
         if writes:
             await asyncio.wait([written for _, written, _ in writes])
         for leased, written, lease_until in writes:
@@ -153,7 +158,7 @@ def _ask(leased: Leased) -> Ask:
     )
 
 
-def _singly(leased: Leased) -> Change[None]:
+def _requeued(leased: Leased, *, listable: bool) -> Change[None]:
     def apply(books: Books) -> None:
         for cause in leased.causes:
             books.owe(
@@ -163,6 +168,7 @@ def _singly(leased: Leased) -> Change[None]:
                 tries=cause.tries,
                 event_id=cause.event_id,
                 claim=cause.claim,
+                made_at=cause.made_at if listable else None,
             )
 
     return Change(tenant_id=leased.tenant_id, apply=apply, lease=(leased.account_id, leased.subject, leased.lease))

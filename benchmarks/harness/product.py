@@ -4,6 +4,7 @@ import base64
 import json
 import secrets
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -34,7 +35,7 @@ class Tenant:
     def request(self, method: str, path: str, body: object = None) -> bytes:
         return _api_request(self.key, method, f"/v1/tenants/{self.id}{path}", body)
 
-    def webhooks(self, numbers: range, kind: str = "processing", status: str = "processing") -> list[bytes]:
+    def webhooks(self, numbers: Iterable[int], kind: str = "processing", status: str = "processing") -> list[bytes]:
         return self.stub.webhooks(f"/webhooks/{self.id}/stripe", numbers, kind, status)
 
     async def register(self, numbers: range) -> None:
@@ -48,6 +49,16 @@ class Tenant:
         await self.register(numbers)
         await self.client.send_all(self.webhooks(numbers))
         await self.until_idle()
+
+    async def apply_rate(self, phase: str, numbers: range) -> float:
+        """Payments a second, from the first webhook until every order is paid."""
+        await self.register(numbers)
+        webhooks = self.webhooks(numbers)
+        await self.stub.reset()
+        async with self.run.timed(phase) as clock:
+            await self.client.send_all(webhooks)
+            await self.until_idle()
+        return len(numbers) / clock.seconds
 
     async def until_applied(self) -> None:
         # One probe of an index, which stops at the first row: counting would take CPU from the run.
@@ -67,6 +78,7 @@ class Tillwatch:
     def __init__(self, run: Run, port: int) -> None:
         self._run = run
         self._admin_token = secrets.token_urlsafe(32)
+        self.port = port
         self.client = Client(run, port)
         self.environment = {
             "TILLWATCH_DATABASE_URL": run.database_url,
@@ -101,7 +113,7 @@ class Tillwatch:
         account = {
             "gateway": "stripe",
             "mode": "test",
-            "credentials": {"api_key": stub.api_key},
+            "credentials": {"api_key": f"{stub.api_key}{name}"},
             "webhook_secrets": [WEBHOOK_SECRET],
             "base_url": stub.url,
             "requests_per_second": requests_per_second,
