@@ -74,6 +74,7 @@ def test_what_is_left_out_of_an_account_is_kept(cli, shop):
         (f"{SET} --credential hunter2", None, "NAME=VALUE"),
         (f"{SET} --option mode=live", None, "--option"),
         (f"{SET} --prompt --webhook-secret hunter2", None, "in one way"),
+        (f"{SET} --platform connect --unlink", None, "not both"),
         ("orders register 'A ' --amount 1 --currency USD", None, "space at its end"),
         ("orders register A --amount 0 --currency USD", None, "amount"),
         ("orders register A --amount 1 --currency dollars", None, "ISO 4217"),

@@ -54,3 +54,5 @@ def test_the_demo_plays_twice_on_one_directory_and_the_first_runs_orders_still_w
         [paused] = before[1][3]
         bikes.ok("POST", f"{order_path(paused, 'refund')}/resume", {"reason": "The parcel is back"})
         until(lambda: bikes.ok("GET", order_path(paused))["refunded"] == 25000)
+        until(lambda: books.items("/subscriptions/storefront/deliveries", order=stuck["order"], state="delivered"))
+        until(lambda: books.ok("GET", "/subscriptions/storefront")["status"] == "ok")

@@ -62,28 +62,20 @@ def home(user):
         assert Path(top).stat().st_mode & 0o777 == 0o700
 
 
-def test_data_outlasts_a_stop_which_leaves_no_process(home, user):
-    with owner(home, user) as (process, urls):
-        remember(urls)
-        started = family(process.pid)
-    assert process.returncode == 0
-    assert all_end(started)
-
-    with owner(home, user):
-        assert recall(urls) == (NOTE, NOTE)
-
-
-def test_data_is_found_again_after_each_kind_of_kill_9(home, user):
-    killed = []
-    for crash in (*CRASHES, None):
+def test_data_is_found_again_after_a_stop_and_each_kind_of_kill_9(home, user):
+    earlier = []
+    for crash in (None, *CRASHES, None):
         with owner(home, user) as (process, urls):
-            if not killed:
+            if not earlier:
                 remember(urls)
             assert recall(urls) == (NOTE, NOTE)
-            assert all_end(killed)
-            killed = family(process.pid)
+            assert all_end(earlier)
+            earlier = family(process.pid)
             if crash:
                 crash(process.pid, home)
+        if not crash:
+            assert process.returncode == 0
+            assert all_end(earlier)
 
 
 def test_servers_end_with_a_parent_that_is_killed(tmp_path):

@@ -35,7 +35,7 @@ _SECRET_FIELDS = {"credentials", "webhook_secrets"}
 _SECRETS_SHAPE = '{"credentials": {...}, "webhook_secrets": [...]}'
 
 
-def _pairs(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, str]:
+def pairs(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, str]:
     if not all("=" in each for each in given):
         raise click.BadParameter("must be NAME=VALUE")
     return dict(each.split("=", 1) for each in given)
@@ -48,13 +48,15 @@ def _pairs(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[
 @click.option("--mode", type=click.Choice(["test", "live"]), required=True, help="It cannot change later.")
 @click.option("--secrets", "file", type=click.File("rb"), help=f"A file, or - for standard input: {_SECRETS_SHAPE}")
 @click.option("--prompt", is_flag=True, help="Ask for the secrets, without echo.")
-@click.option("--credential", multiple=True, callback=_pairs, metavar="NAME=VALUE", help="Visible to ps. Repeatable.")
+@click.option("--credential", multiple=True, callback=pairs, metavar="NAME=VALUE", help="Visible to ps. Repeatable.")
 @click.option("--webhook-secret", multiple=True, help="Visible to ps. Repeatable.")
-@click.option("--option", multiple=True, callback=_pairs, metavar="NAME=VALUE", help="One of the gateway's options.")
+@click.option("--option", multiple=True, callback=pairs, metavar="NAME=VALUE", help="One of the gateway's options.")
 @click.option("--base-url", help="Where the gateway's API is, if not at its usual address.")
 @click.option("--requests-per-second", type=float, help="The account's budget, across all workers.")
 @click.option("--reference-key", help="The metadata key that holds the order's reference.")
 @click.option("--reference-prefix", help="For shops that share one gateway account.")
+@click.option("--platform", help="Take this account's webhooks through that platform endpoint.")
+@click.option("--unlink", is_flag=True, help="Take the account off its platform.")
 @click.option("--shadow/--no-shadow", default=None, help="Record new intents without sending them.")
 @json_option
 def set_account(
@@ -65,6 +67,7 @@ def set_account(
     credential: dict[str, str],
     webhook_secret: tuple[str, ...],
     option: dict[str, str],
+    unlink: bool,
     as_json: bool,
     **fields: Any,
 ) -> None:
@@ -76,17 +79,21 @@ def set_account(
 
     if sum(map(bool, (file, prompt, credential or webhook_secret))) > 1:
         raise click.UsageError("Give the secrets in one way: --secrets, --prompt, or as arguments.")
+    if unlink and fields["platform"]:
+        raise click.UsageError("Give --platform or --unlink, not both.")
     if misplaced := option.keys() & inputs.AccountSettings.model_fields:
         raise click.BadParameter(f"{min(misplaced)} is not a gateway's own option", param_hint="--option")
     secrets: dict[str, Any] = {"credentials": credential or None, "webhook_secrets": list(webhook_secret) or None}
     if file or prompt:
-        secrets = _read_secrets(file) if file else _ask_secrets(fields["gateway"])
+        secrets = read_secrets(file) if file else _ask_secrets(fields["gateway"])
     settings = parsed(inputs.AccountSettings, **option, **fields, **secrets)
-    view, _ = operate(lambda *who: accounts.save(*who, tenant, account, settings))
+    if unlink:
+        settings.platform = None
+    view, _ = operate(lambda context, caller: accounts.save(context, caller, tenant, account, settings))
     _print_account(view, as_json)
 
 
-def _read_secrets(file: BinaryIO) -> dict[str, Any]:
+def read_secrets(file: BinaryIO) -> dict[str, Any]:
     import msgspec
 
     try:
@@ -124,7 +131,7 @@ def show_account(account: str, tenant: str, as_json: bool) -> None:
     """Show an account's webhook URL, settings and health. Secrets are never shown."""
     from operations import accounts
 
-    _print_account(operate(lambda *who: accounts.get(*who, tenant, account)), as_json)
+    _print_account(operate(lambda context, caller: accounts.get(context, caller, tenant, account)), as_json)
 
 
 @accounts.command("list")
@@ -134,7 +141,7 @@ def list_accounts(tenant: str, as_json: bool, **paging: Any) -> None:
     """List a tenant's accounts, with their health."""
     from operations import accounts
 
-    print_page(operate(lambda *who: accounts.page(*who, tenant, **paging)), _COLUMNS, as_json)
+    print_page(operate(lambda context, caller: accounts.page(context, caller, tenant, **paging)), _COLUMNS, as_json)
 
 
 def _print_account(account: "AccountView", as_json: bool) -> None:

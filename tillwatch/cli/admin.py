@@ -27,7 +27,7 @@ def create_tenant(tenant: str, name: str | None, as_json: bool) -> None:
     from operations import inputs, tenancy
 
     new = parsed(inputs.NewTenant, id=tenant, name=name)
-    print_record(operate(lambda *who: tenancy.create_tenant(*who, new)), as_json)
+    print_record(operate(lambda context, caller: tenancy.create_tenant(context, caller, new)), as_json)
 
 
 @tenants.command("list")
@@ -36,7 +36,7 @@ def list_tenants(as_json: bool, **paging: Any) -> None:
     """List the tenants."""
     from operations import tenancy
 
-    page = operate(lambda *who: tenancy.tenant_page(*who, **paging))
+    page = operate(lambda context, caller: tenancy.tenant_page(context, caller, **paging))
     print_page(page, {"Tenant": "id", "Name": "name", "Created": "created_at"}, as_json)
 
 
@@ -47,7 +47,7 @@ def show_tenant(tenant: str, as_json: bool) -> None:
     """Show one tenant."""
     from operations import tenancy
 
-    print_record(operate(lambda *who: tenancy.get_tenant(*who, tenant)), as_json)
+    print_record(operate(lambda context, caller: tenancy.get_tenant(context, caller, tenant)), as_json)
 
 
 @keys.command("create")
@@ -60,7 +60,7 @@ def create_key(tenant: str, name: str, role: str, as_json: bool) -> None:
     from operations import inputs, tenancy
 
     new = parsed(inputs.NewKey, name=name, role=role)
-    key = operate(lambda *who: tenancy.create_key(*who, tenant, new))
+    key = operate(lambda context, caller: tenancy.create_key(context, caller, tenant, new))
     if as_json:
         print_json(key)
     else:
@@ -75,7 +75,7 @@ def list_keys(tenant: str, as_json: bool, **paging: Any) -> None:
     """List a tenant's keys, without their secrets."""
     from operations import tenancy
 
-    page = operate(lambda *who: tenancy.key_page(*who, tenant, **paging))
+    page = operate(lambda context, caller: tenancy.key_page(context, caller, tenant, **paging))
     print_page(page, {"Id": "id", "Name": "name", "Role": "role", "Created": "created_at"}, as_json)
 
 
@@ -86,5 +86,5 @@ def revoke_key(key_id: str, tenant: str) -> None:
     """Revoke a key, by its id."""
     from operations import tenancy
 
-    operate(lambda *who: tenancy.revoke_key(*who, tenant, key_id))
+    operate(lambda context, caller: tenancy.revoke_key(context, caller, tenant, key_id))
     click.echo(f"Revoked {key_id}.")

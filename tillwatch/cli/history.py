@@ -44,7 +44,9 @@ def list_events(tenant: str, as_json: bool, **filters: Any) -> None:
 
     if filters["outcome"] not in (None, *get_args(Outcome)):
         raise click.BadParameter(f"must be one of {', '.join(get_args(Outcome))}", param_hint="--outcome")
-    print_page(operate(lambda *who: history.event_page(*who, tenant, **filters)), _EVENTS, as_json)
+    print_page(
+        operate(lambda context, caller: history.event_page(context, caller, tenant, **filters)), _EVENTS, as_json
+    )
 
 
 @click.command()
@@ -55,7 +57,7 @@ def audit(tenant: str, as_json: bool, **filters: Any) -> None:
     """Show who changed what and why, oldest first."""
     from operations import history
 
-    print_page(operate(lambda *who: history.audit_page(*who, tenant, **filters)), _AUDIT, as_json)
+    print_page(operate(lambda context, caller: history.audit_page(context, caller, tenant, **filters)), _AUDIT, as_json)
 
 
 COMMANDS = (audit,)

@@ -81,7 +81,7 @@ def list_intents(tenant: str, as_json: bool, **filters: Any) -> None:
     """List intents, newest first."""
     from operations import intents
 
-    page = operate(lambda *who: intents.page(*who, tenant, **filters))
+    page = operate(lambda context, caller: intents.page(context, caller, tenant, **filters))
     print_page(page, {"Order": "order", **INTENT_COLUMNS}, as_json)
 
 
@@ -92,7 +92,11 @@ def show_intent(tenant: str, order: str, key: str, as_json: bool) -> None:
     """Show one intent, with every attempt."""
     from operations import intents
 
-    print_record(operate(lambda *who: intents.get(*who, tenant, order, key)), as_json, {"attempts": _ATTEMPTS})
+    print_record(
+        operate(lambda context, caller: intents.get(context, caller, tenant, order, key)),
+        as_json,
+        {"attempts": _ATTEMPTS},
+    )
 
 
 @intents.command("shadow")
@@ -103,7 +107,9 @@ def shadow_report(tenant: str, as_json: bool, **filters: Any) -> None:
     """Compare shadowed intents with what the gateway shows."""
     from operations import intents
 
-    print_page(operate(lambda *who: intents.shadow_report(*who, tenant, **filters)), _SHADOW, as_json)
+    print_page(
+        operate(lambda context, caller: intents.shadow_report(context, caller, tenant, **filters)), _SHADOW, as_json
+    )
 
 
 @intents.command("resolve")
@@ -117,7 +123,7 @@ def resolve_intent(tenant: str, order: str, key: str, as_json: bool, **verdict: 
     from operations import inputs, steering
 
     resolution = parsed(inputs.Resolution, **verdict)
-    intent = operate(lambda *who: steering.resolve(*who, tenant, order, key, resolution))
+    intent = operate(lambda context, caller: steering.resolve(context, caller, tenant, order, key, resolution))
     print_record(intent, as_json, {"attempts": _ATTEMPTS})
 
 
@@ -135,10 +141,12 @@ def _add_action(action: Action, summary: str) -> None:
 
         if whole and not (order or key):
             selection = parsed(inputs.Selection, reason=reason, **scope)
-            steered = operate(lambda *who: steering.steer_tenant(*who, tenant, action, selection))
+            steered = operate(lambda context, caller: steering.steer_tenant(context, caller, tenant, action, selection))
             print_record(steered, as_json, {"pauses": _PAUSES})
         elif order and key and not (whole or any(scope.values())):
-            intent = operate(lambda *who: steering.steer(*who, tenant, order, key, action, reason))
+            intent = operate(
+                lambda context, caller: steering.steer(context, caller, tenant, order, key, action, reason)
+            )
             print_record(intent, as_json, {"attempts": _ATTEMPTS})
         else:
             raise click.UsageError("Give either --order and --key, or --all. --kind and --account go with --all.")

@@ -62,7 +62,7 @@ def register_order(order: str, tenant: str, as_json: bool, **given: Any) -> None
     from operations import inputs, registering
 
     terms = parsed(inputs.OrderTerms, **given)
-    view, _ = operate(lambda *who: registering.register(*who, tenant, order, terms))
+    view, _ = operate(lambda context, caller: registering.register(context, caller, tenant, order, terms))
     print_record(view, as_json, _PARTS)
 
 
@@ -72,7 +72,7 @@ def show_order(order: str, tenant: str, as_json: bool) -> None:
     """Show an order, with its payments and intents."""
     from operations import orders
 
-    print_record(operate(lambda *who: orders.get(*who, tenant, order)), as_json, _PARTS)
+    print_record(operate(lambda context, caller: orders.get(context, caller, tenant, order)), as_json, _PARTS)
 
 
 @orders.command("list")
@@ -85,7 +85,7 @@ def list_orders(tenant: str, as_json: bool, **filters: Any) -> None:
     """List orders, newest first."""
     from operations import orders
 
-    print_page(operate(lambda *who: orders.page(*who, tenant, **filters)), _COLUMNS, as_json)
+    print_page(operate(lambda context, caller: orders.page(context, caller, tenant, **filters)), _COLUMNS, as_json)
 
 
 @orders.command("sync")
@@ -95,7 +95,7 @@ def sync_order(order: str, tenant: str, as_json: bool, wait: int) -> None:
     """Have a worker read the order's payments now. Exits 75 if the wait ends first."""
     from operations import orders
 
-    view, fresh = operate(lambda *who: orders.sync(*who, tenant, order, wait))
+    view, fresh = operate(lambda context, caller: orders.sync(context, caller, tenant, order, wait))
     print_record(view, as_json, _PARTS)
     if wait and not fresh:
         click.echo("The read is still queued, so this may be stale. Are a worker and the gateway up?", err=True)
@@ -109,7 +109,9 @@ def cancel_order(order: str, tenant: str, as_json: bool, reason: str | None) -> 
     """Mark an order canceled, for good. No money is moved."""
     from operations import orders
 
-    print_record(operate(lambda *who: orders.cancel(*who, tenant, order, reason)), as_json, _PARTS)
+    print_record(
+        operate(lambda context, caller: orders.cancel(context, caller, tenant, order, reason)), as_json, _PARTS
+    )
 
 
 @orders.command("attach")
@@ -122,7 +124,9 @@ def attach_payment(order: str, tenant: str, as_json: bool, **given: Any) -> None
     from operations import inputs, registering
 
     payment = parsed(inputs.Attachment, **given)
-    print_record(operate(lambda *who: registering.attach(*who, tenant, order, payment)), as_json, _PARTS)
+    print_record(
+        operate(lambda context, caller: registering.attach(context, caller, tenant, order, payment)), as_json, _PARTS
+    )
 
 
 @orders.command("dismiss")
@@ -134,4 +138,6 @@ def dismiss_flag(order: str, tenant: str, as_json: bool, **given: Any) -> None:
     from operations import inputs, orders
 
     dismissal = parsed(inputs.Dismissal, **given)
-    print_record(operate(lambda *who: orders.dismiss(*who, tenant, order, dismissal)), as_json, _PARTS)
+    print_record(
+        operate(lambda context, caller: orders.dismiss(context, caller, tenant, order, dismissal)), as_json, _PARTS
+    )

@@ -26,7 +26,7 @@ def running(url: str, admin_token: str, token_path: Path) -> Iterator[None]:
             merchant = stack.enter_context(kept(sandbox.merchant(gateway), token_path.with_name(f"{tenant}.json")))
             shop = Shop(api, tenant, name, currency, merchant)
             shop.open()
-            shop.call("PUT", "/subscriptions/storefront", {"url": receiver_url}, tolerate=404)
+            shop.call("PUT", "/subscriptions/storefront", {"url": receiver_url})
             return shop
 
         books = open_shop("demo-books", "Demo Books", "USD", "stripe")
