@@ -11,7 +11,8 @@ RUN python -m pip --python /opt/tillwatch/bin/python install --no-deps .
 FROM python:3.13-slim
 RUN useradd --uid 10001 --no-create-home --shell /usr/sbin/nologin tillwatch
 COPY --from=build /opt/tillwatch /opt/tillwatch
-ENV PATH=/opt/tillwatch/bin:$PATH
+# Commands sign the audit trail with USER, also where a platform runs the image under an id of its own.
+ENV PATH=/opt/tillwatch/bin:$PATH USER=tillwatch
 # By number, so that Kubernetes can see that it is not root.
 USER 10001
 EXPOSE 8000

@@ -27,9 +27,8 @@ async def sync_payments(ctx: dict[Any, Any], *accounts: Any, **_: Any) -> None:
     """Works these accounts' due reads, or hands them to the job that is already at it."""
     pump: Pump = ctx["pump"]
     if draining := pump.wake((tenant_id, account_id) for tenant_id, account_id in accounts):
-        # Unlike a plain await, this leaves calls in flight alone when arq cancels the job or loses Redis.
-        with contextlib.suppress(asyncio.CancelledError):  # arq would log it as a failure.
-            await asyncio.wait([draining], timeout=_JOB_SECONDS)
+        # Unlike a plain await, this leaves calls in flight alone when the job must end first.
+        await asyncio.wait([draining, ctx["ended"]], timeout=_JOB_SECONDS, return_when=asyncio.FIRST_COMPLETED)
 
 
 async def run(context: Context, stop: asyncio.Event) -> None:
@@ -63,11 +62,12 @@ async def every(seconds: float, chore: Callable[[], Awaitable[object]]) -> None:
 async def _run_jobs(redis: ArqRedis, pump: Pump) -> None:
     """A lost connection ends arq's worker, so another is started."""
     while True:
+        ended: asyncio.Future[None] = asyncio.Future()  # Jobs are not cancelled: arq would log each as a failure.
         worker = Worker(
             [func(sync_payments, name=SYNC_JOB, timeout=_JOB_SECONDS * 2)],
             queue_name=QUEUE,
             redis_pool=redis,
-            ctx={"pump": pump},
+            ctx={"pump": pump, "ended": ended},
             handle_signals=False,
             keep_result=0,
             retry_jobs=False,
@@ -82,7 +82,6 @@ async def _run_jobs(redis: ArqRedis, pump: Pump) -> None:
         except (RedisError, OSError) as error:
             log.warning("Redis unavailable; working from the sweep alone", error=type(error).__name__)
         finally:
-            for task in worker.tasks.values():
-                task.cancel()
+            ended.set_result(None)
             await asyncio.gather(*worker.tasks.values(), return_exceptions=True)
         await asyncio.sleep(1)

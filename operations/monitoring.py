@@ -31,6 +31,7 @@ _BACKLOG_GAUGES = {
     "oldest_pending_intent_seconds": "The age of the oldest intent whose outcome is not known.",
     "orders_for_attention": "Orders with something for a person to see.",
     "tenants_paused": "Tenants with a tenant-wide pause on sending.",
+    "subscriptions_failing": "Subscriptions whose URL is not taking notifications.",
 }
 
 log = structlog.get_logger()

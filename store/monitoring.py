@@ -61,6 +61,7 @@ class Backlog(Struct):
     oldest_pending_intent_seconds: float
     orders_for_attention: int
     tenants_paused: int
+    subscriptions_failing: int
 
 
 _SET_ASIDE = "due_at > now() + interval '1000 years'"
@@ -112,7 +113,8 @@ backlog = Statement(
            {_count(_of_tenants("intents", "needs_review"))} AS intents_for_review,
            {_age("r.created_at", _intents("pending", 1))} AS oldest_pending_intent_seconds,
            {_count(_of_tenants("orders", "attention <> '{}'"))} AS orders_for_attention,
-           (SELECT count(DISTINCT tenant_id) FROM holds) AS tenants_paused""",
+           (SELECT count(DISTINCT tenant_id) FROM holds) AS tenants_paused,
+           (SELECT count(*) FROM subscriptions WHERE failures > 0) AS subscriptions_failing""",
     Backlog,
 )
 

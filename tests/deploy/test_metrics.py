@@ -10,7 +10,10 @@ from tests.support.shop import Api, Shop
 from tests.support.waiting import until
 
 
-def test_metrics_are_not_for_a_tenants_key(service, shop):
+def test_metrics_are_for_a_platform_key_and_not_a_tenants(service, shop):
+    platform_key = Api(service.url, service.admin_token).ok("POST", "/v1/keys", {"name": "scraper", "role": "read"})
+
+    assert Api(service.url, platform_key["key"]).get("/metrics").status_code == 200
     assert requests.get(f"{service.url}/metrics").status_code == 401
     assert Api(service.url, shop.with_key("admin").token).get("/metrics").status_code == 403
 
@@ -49,6 +52,20 @@ def test_one_scrape_covers_every_server_process_and_worker(new_service, sandbox)
         server.terminate()
     assert server.wait(60) == 0
     assert [row["role"] for row in service.sql("SELECT role FROM processes")] == ["worker"]
+
+
+def test_an_outage_of_the_database_is_reported_and_what_it_refused_is_counted(new_service, spare_postgres):
+    service = new_service(spare_postgres.url)
+    service.serve()
+    spare_postgres.stop()
+    try:
+        assert requests.post(f"{service.url}/webhooks/a/b").status_code == 503
+        up = {family.name: family.samples[0].value for family in families(service)}
+    finally:
+        spare_postgres.start()
+
+    assert up == {"tillwatch_database_up": 0, "tillwatch_redis_up": 1}
+    until(lambda: metric(service, "webhook_rejections_total", code="database_unavailable") == 1)
 
 
 def test_nothing_that_a_caller_sends_becomes_a_label(service, shop):

@@ -84,15 +84,15 @@ def test_the_log_is_json_with_request_ids_and_holds_no_secret(watched, sandbox):
     shop.register(order="for-jane-doe")
     shop.gateway.pay(1000, "ILS", reference="for-jane-doe")
     assert set(shop.gateway.deliver_new()) == {200}
-    refused = requests.post(hook, data="a body of Jane's", headers={"X-Request-Id": "from-the-proxy"})
+    proxied = requests.post(hook, data="a body of Jane's", headers={"X-Request-Id": "from-the-proxy"})
     requests.get(hook)
     missing = shop.get("/orders/absent")
 
     request_id = missing.headers["X-Request-Id"]
     until(lambda: request_id in watched.logs())
     lines = {line.get("request_id"): line for line in map(json.loads, watched.logs().splitlines())}
-    assert refused.headers["X-Request-Id"] == "from-the-proxy"
-    assert (lines["from-the-proxy"]["tenant"], lines["from-the-proxy"]["status"]) == (shop.id, 400)
+    assert proxied.headers["X-Request-Id"] == "from-the-proxy"
+    assert (lines["from-the-proxy"]["tenant"], lines["from-the-proxy"]["status"]) == (shop.id, 200)
     assert lines[request_id]["code"] == "order_not_found"
     assert lines[request_id]["route"].startswith("/v1/tenants/{tenant}/orders/")
     secrets = [hook.rpartition("/")[2], shop.gateway.api_key, watched.admin_token, watched.settings["MASTER_KEYS"]]

@@ -48,7 +48,7 @@ def begin(taken_at: str, reread_days: int, as_json: bool) -> None:
     from operations import restoring
 
     moment, reread = datetime.fromisoformat(taken_at), timedelta(days=reread_days)
-    begun = operate(lambda *who: restoring.begin(*who, moment, reread))
+    begun = operate(lambda context, caller: restoring.begin(context, caller, moment, reread))
     if as_json:
         print_json(begun)
         return

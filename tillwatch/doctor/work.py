@@ -43,6 +43,9 @@ async def check_backlog(context: Context) -> AsyncIterator[Finding]:
     if backlog.intents_for_review:
         detail = f"Intents that need a person: {backlog.intents_for_review:,}."
         yield Finding("intents", "warning", detail, "Look each up at its gateway, then `tillwatch intents resolve` it.")
+    if backlog.subscriptions_failing:
+        detail = f"Subscriptions whose URL is failing: {backlog.subscriptions_failing:,}."
+        yield Finding("notifications", "warning", detail, "See why with: tillwatch subscriptions list --tenant T")
     restored = len(await context.database.run(restoring.held_tenants))
     if restored:
         detail = f"Tenants that send nothing since a restore: {restored}."
