@@ -125,6 +125,8 @@ class Reading:
 
     def _reread(self, books: Books, causes: list[Cause], *, keep_waiting: bool) -> bool:
         """A read can lag behind its event. False once the bounded schedule has run out."""
+        # Tries that the gateway failed showed us nothing, so they do not use the schedule up.
+        causes = [replace(each, tries=0) if each.fault else each for each in causes]
         again = [each for each in causes if each.tries < REREADS_MAX and (each.priority != BACKGROUND or each.claim)]
         for cause in again:
             due_at = books.now + books.timing.backoff(cause.tries + 1, pace=REREAD_PACE)

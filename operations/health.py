@@ -74,7 +74,7 @@ def assess(account: Account, row: HealthRow) -> Health:
 def _verdict(account: Account, row: HealthRow) -> tuple[Literal["ok", "waiting", "failing"], str]:
     if row.failures and row.fault in _ADVICE and row.fault_since:
         return "failing", _ADVICE[row.fault].format(since=_minute(row.fault_since))
-    if account.client.signs_webhooks and not account.secrets.webhook_secrets:
+    if account.awaits_secret:
         return "waiting", "No webhook secret is set yet, so deliveries are asked to try again."
     # Anyone can post a forgery, so rejections matter only while nothing has been verified since.
     for rejection in row.rejections:

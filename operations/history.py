@@ -13,6 +13,7 @@ from store import events, listings
 from tenants.access import Caller
 
 _LAST = 2**63 - 1
+_WALK_EVENTS_MAX = 3000  # Of each account, in one request.
 
 
 class EventView(TypedDict):
@@ -47,40 +48,45 @@ async def event_page(
     outcome: events.Outcome | None = None,
     account: str | None = None,
     order: str | None = None,
+    payment: str | None = None,
     event_id: str | None = None,
     event_type: str | None = None,
     limit: int = paging.LIMIT_DEFAULT,
     cursor: str | None = None,
 ) -> Page[EventView]:
-    """Newest first."""
+    """Newest first. A filter that few events pass can give a short or empty page, with a cursor to go on from."""
     await context.admit(caller, "read", tenant_id)
-    narrowest = {"unmatched": events.of_unmatched, "waiting": events.of_queued, "set_aside": events.of_queued}
+    before = paging.place_of(cursor, int, _LAST)
+    place = {"tenant": tenant_id, "account": account, "outcome": outcome, "before": before}
+    narrowing = ((event_id, events.by_id), (payment, events.of_payment), (order, events.of_order))
+    statement, floor = next((each for given, each in narrowing if given), events.newest), 0
+    if statement is events.newest and (outcome or event_type):
+        [reach] = await context.database.run(events.reach, steps=_WALK_EVENTS_MAX, **place)
+        if reach.few:
+            statement = events.of_unmatched if outcome == "unmatched" else events.of_queued
+        else:
+            floor = reach.floor
     rows = await context.database.run(
-        events.by_id if event_id else events.of_order if order else narrowest.get(outcome or "", events.newest),
-        tenant=tenant_id,
-        outcome=outcome,
-        account=account,
-        order=order,
-        id=event_id,
-        type=event_type,
-        before=paging.place_of(cursor, int, _LAST),
-        limit=limit + 1,
+        statement, order=order, payment=payment, id=event_id, type=event_type, floor=floor, limit=limit + 1, **place
     )
     shown, next_cursor = paging.cut(rows, limit, lambda row: row.seq)
-    items: list[EventView] = [
-        {
-            "id": row.id,
-            "account": row.account,
-            "type": row.type,
-            "outcome": row.outcome,
-            "detail": row.detail,
-            "payment": row.payment,
-            "order": row.order,
-            "received_at": row.received_at,
-        }
-        for row in shown
-    ]
-    return {"items": items, "next_cursor": next_cursor}
+    return {
+        "items": [_event_view(row) for row in shown],
+        "next_cursor": next_cursor or (paging.cursor_of(floor) if floor else None),
+    }
+
+
+def _event_view(row: events.EventRow) -> EventView:
+    return {
+        "id": row.id,
+        "account": row.account,
+        "type": row.type,
+        "outcome": row.outcome,
+        "detail": row.detail,
+        "payment": row.payment,
+        "order": row.order,
+        "received_at": row.received_at,
+    }
 
 
 async def event_body(context: Context, caller: Caller, tenant_id: str, account_id: str, event_id: str) -> bytes:

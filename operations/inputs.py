@@ -109,6 +109,7 @@ class AccountSettings(Input):
     reference_key: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_. -]{1,40}$")] | None = None
     reference_prefix: Literal[""] | Name | None = None
     shadow: StrictBool | None = None
+    platform: Slug | None = None
 
 
 class Attachment(Input):

@@ -81,7 +81,8 @@ async def page(
     )
     shown, next_cursor = paging.cut(rows, limit, lambda row: (row.created_at, row.id))
     books = await context.viewer.books(tenant_id, [row.id for row in shown])
-    return {"items": [order_view(books, row.id) for row in shown], "next_cursor": next_cursor}
+    views = (order_view(books, row.id) for row in shown)
+    return {"items": [each for each in views if each["attention"] or not attention], "next_cursor": next_cursor}
 
 
 async def sync(

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta
 from typing import Generic, TypeVar
 
 import msgspec
@@ -32,13 +33,21 @@ def place_of(cursor: str | None, shape: type[Place], start: Place) -> Place:
     except ValueError:
         pass
     else:
-        parts = place if isinstance(place, tuple) else (place,)
-        if all(
-            "\0" not in part if isinstance(part, str) else not isinstance(part, int) or abs(part) < 2**63
-            for part in parts
-        ):
+        if all(map(_fits_a_column, place if isinstance(place, tuple) else (place,))):
             return place
     raise Invalid("invalid_cursor", "The cursor is not one that this list gave.")
+
+
+def _fits_a_column(part: object) -> bool:
+    match part:
+        case str():
+            return "\0" not in part
+        case int():
+            return abs(part) < 2**63
+        case datetime():
+            return part.utcoffset() == timedelta(0)
+        case _:
+            return True
 
 
 def cut(rows: Sequence[Item], limit: int, place: Callable[[Item], object]) -> tuple[Sequence[Item], str | None]:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ledger.snapshots import Claim
 from store.database import Statement
-from store.reads import PROMPT
+from store.reads import BACKGROUND, PROMPT
 
 Outcome = Literal["waiting", "applied", "unmatched", "ignored", "not_found", "set_aside"]
 
@@ -22,6 +22,7 @@ class NewEvent(Struct, kw_only=True, omit_defaults=True):
     facts: dict[str, Any] | None = None
     claim: Claim | None = None
     made_at: int | None = None
+    listed: bool = False  # Found in the gateway's list, not delivered, so it queues behind live work.
     # Where its sealed body lies in the batch's one binary parameter, which spares encoding each.
     start: int = 0
     size: int = 0
@@ -33,23 +34,25 @@ class Recorded(Struct):
     count: int
 
 
-# Rows go in key order, so two servers with the same events cannot deadlock.
+# Rows go in key order, so two servers with the same events cannot deadlock. The read is due a moment
+# later, because a payment's events come in bursts and one read can answer them all.
 record = Statement(
     f"""
     WITH given AS MATERIALIZED (
         SELECT DISTINCT ON (tenant_id, account_id, id) * FROM json_to_recordset(CAST(:events AS json)) AS e(
             tenant_id text COLLATE "C", account_id text COLLATE "C", id text COLLATE "C", type text, subject text,
-            ignored text, facts json, claim json, made_at bigint, start int, size int)
+            ignored text, facts json, claim json, made_at bigint, listed boolean, start int, size int)
         ORDER BY tenant_id, account_id, id
     ), fresh AS (
-        INSERT INTO events (tenant_id, account_id, id, type, subject, ignored, facts, sealed_body)
-        SELECT tenant_id, account_id, id, type, subject, ignored, facts,
+        INSERT INTO events (tenant_id, account_id, id, type, subject, ignored, facts, listed, sealed_body)
+        SELECT tenant_id, account_id, id, type, subject, ignored, facts, coalesce(listed, false),
                substring(CAST(:bodies AS bytea) FROM coalesce(start, 0) + 1 FOR size)
         FROM given ON CONFLICT DO NOTHING RETURNING tenant_id, account_id, id
     ), owed AS (
         INSERT INTO reads (tenant_id, account_id, subject, priority, due_at, event_id, claim, made_at)
-        SELECT tenant_id, account_id, subject, {PROMPT}, now(), id, claim, made_at FROM given
-        WHERE ignored IS NULL
+        SELECT tenant_id, account_id, subject, CASE WHEN listed THEN {BACKGROUND} ELSE {PROMPT} END,
+               now() + interval '25 milliseconds', id, claim, made_at
+        FROM given WHERE ignored IS NULL
           AND concat_ws('/', tenant_id, account_id, id) = ANY (
               SELECT concat_ws('/', tenant_id, account_id, id) FROM fresh) IS TRUE
         RETURNING tenant_id, account_id
@@ -100,6 +103,8 @@ _COLUMNS = "tenant_id, account_id, id, seq, type, subject, ignored, received_at"
 _FILTERED = """
     SELECT * FROM ({rows}) AS listed
     WHERE (CAST(:outcome AS text) IS NULL OR outcome = :outcome) AND (CAST(:type AS text) IS NULL OR type = :type)
+      AND (CAST(:order AS text) IS NULL OR "order" = :order)
+      AND (CAST(:payment AS text) IS NULL OR payment = :payment)
     ORDER BY seq DESC LIMIT :limit"""
 _ACCOUNTS = "SELECT id FROM accounts WHERE tenant_id = :tenant AND (CAST(:account AS text) IS NULL OR id = :account)"
 
@@ -123,7 +128,8 @@ newest = Statement(
     f"""
     SELECT e.* FROM ({_ACCOUNTS}) AS a, LATERAL ({
         _listing(f'''
-            SELECT {_COLUMNS} FROM events WHERE (tenant_id, account_id) = (:tenant, a.id) AND seq > 0 AND seq < :before
+            SELECT {_COLUMNS} FROM events
+            WHERE (tenant_id, account_id) = (:tenant, a.id) AND seq > 0 AND seq < :before AND seq >= :floor
             ORDER BY seq DESC OFFSET 0''')
     }) AS e ORDER BY seq DESC LIMIT :limit""",
     EventRow,
@@ -135,8 +141,20 @@ by_id = Statement(
         WHERE e.seq < :before"""),
     EventRow,
 )
-of_order = _of_subjects(
-    "SELECT account_id, id AS subject FROM payments WHERE (tenant_id, order_id) = (:tenant, :order)"
+_AND_LOOSE_ALIASES = """
+    SELECT p.account_id, subject FROM ({payments}) AS p, unnest(p.id || ARRAY(
+        SELECT id FROM payments
+        WHERE (tenant_id, alias_of) = (:tenant, p.id) AND order_id IS NULL AND account_id = p.account_id)) AS subject"""
+_PAYMENTS_OF = "SELECT account_id, id FROM payments WHERE (tenant_id, order_id) = (:tenant, {order})"
+of_order = _of_subjects(_AND_LOOSE_ALIASES.format(payments=_PAYMENTS_OF.format(order=":order")))
+# It may have no row yet, or share an order with the session that led to it.
+of_payment = _of_subjects(
+    _AND_LOOSE_ALIASES.format(
+        payments=f"""
+        SELECT id AS account_id, CAST(:payment AS text) COLLATE "C" AS id FROM accounts WHERE tenant_id = :tenant
+        UNION SELECT o.* FROM payments AS own, LATERAL ({_PAYMENTS_OF.format(order="own.order_id")} OFFSET 0) AS o
+        WHERE (own.tenant_id, own.id) = (:tenant, :payment)"""
+    )
 )
 # The rare outcomes are reached from the small sets that hold them, not by walking every event.
 of_unmatched = _of_subjects(
@@ -146,6 +164,26 @@ of_queued = _of_subjects("""
     SELECT r.account_id, coalesce(e.subject, r.subject) AS subject FROM reads AS r, LATERAL (
         SELECT subject FROM events WHERE (tenant_id, account_id, id) = (r.tenant_id, r.account_id, r.event_id) OFFSET 0
     ) AS e WHERE r.tenant_id = :tenant GROUP BY 1, 2""")
+
+
+class Reach(Struct):
+    floor: int  # How far back `steps` events of the busiest account go, or 0 if they reach the first.
+    few: bool  # The set that holds this outcome has under `steps` rows.
+
+
+reach = Statement(
+    f"""
+    SELECT coalesce(max(e.seq), 0) AS floor, CASE
+        WHEN :outcome = 'unmatched' THEN NOT EXISTS (
+            SELECT FROM payments WHERE tenant_id = :tenant AND order_id IS NULL OFFSET :steps)
+        WHEN :outcome IN ('waiting', 'set_aside') THEN NOT EXISTS (
+            SELECT FROM reads WHERE tenant_id = :tenant AND event_id IS NOT NULL OFFSET :steps)
+        ELSE false END AS few
+    FROM ({_ACCOUNTS}) AS a, LATERAL (
+        SELECT seq FROM events WHERE (tenant_id, account_id) = (:tenant, a.id) AND seq > 0 AND seq < :before
+        ORDER BY seq DESC OFFSET :steps LIMIT 1) AS e""",
+    Reach,
+)
 
 
 class Body(Struct):

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from ledger.errors import Refusal
 from operations.context import Context
 from operations.inputs import invalid
-from runtime.asgi import problem
+from runtime.asgi import Malformed, problem
 from runtime.discovery import exports
 from tillwatch.api import intents, orders
 from tillwatch.api.common import Problem
@@ -56,13 +56,9 @@ async def _as_problem(_request: Request, error: Exception) -> Response:
         case Refusal():
             return problem(error)
         case RequestValidationError():
-            for each in error.errors():
-                if each["type"] == "json_invalid":
-                    detail = f"The body is not JSON: {each['ctx']['error']} at character {each['loc'][-1]}."
-                    return problem(Refusal("invalid_json", detail), 400)
             return problem(invalid({**each, "loc": each["loc"][1:] or each["loc"]} for each in error.errors()))
-        case HTTPException(status_code=400):
-            return problem(Refusal("invalid_json", "The body is not JSON in UTF-8, or is nested too deeply."), 400)
+        case HTTPException(status_code=400):  # FastAPI parses a few frames deeper than the gate.
+            return problem(Malformed("invalid_json", "The body is nested too deeply."))
         case HTTPException():
             status = HTTPStatus(error.status_code)
             response = problem(Refusal(status.name.lower(), f"{status.description}."), status)

@@ -8,7 +8,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ledger.errors import Refusal, Unauthenticated
 from operations.context import Context
-from runtime.asgi import problem, read_body
+from runtime.asgi import check_json, problem, read_body
 
 BODY_BYTES_MAX = 4 << 20
 _PUBLIC = ("/healthz", "/readyz", "/openapi.json")
@@ -42,6 +42,8 @@ class Gate:
         if scope["method"] == "GET":
             return receive
         body = await read_body(receive, headers.get("content-length"), BODY_BYTES_MAX)
+        if body:
+            check_json(body)
         # Every body here is JSON, and `curl -d` labels it a form. No cookie is honoured, so the label guards nothing.
         others = [header for header in scope["headers"] if header[0] != b"content-type"]
         scope["headers"] = [*others, (b"content-type", b"application/json")]

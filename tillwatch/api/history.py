@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from operations import history
-from operations.inputs import Name, Slug
+from operations.inputs import GatewayId, Name, Slug
 from operations.paging import LIMIT_DEFAULT, Page
 from store.events import Outcome
 from tillwatch.api.common import TENANT, Limit, NameInPath, SlugInPath, json, who
@@ -20,18 +20,20 @@ async def list_events(
     outcome: Outcome | None = None,
     account: Slug | None = None,
     order: Name | None = None,
+    payment: GatewayId | None = None,
     event_id: Annotated[Name | None, Query(alias="id")] = None,
     event_type: Annotated[Name | None, Query(alias="type")] = None,
     limit: Limit = LIMIT_DEFAULT,
     cursor: str | None = None,
 ) -> Response:
-    """Newest first."""
+    """Newest first. A page can be short or empty: the list ends when `next_cursor` is null."""
     page = await history.event_page(
         *who(request),
         tenant,
         outcome=outcome,
         account=account,
         order=order,
+        payment=payment,
         event_id=event_id,
         event_type=event_type,
         limit=limit,
