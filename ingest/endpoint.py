@@ -61,7 +61,12 @@ class WebhookEndpoint:
         delivery = await _delivery(scope, receive, platform.client.link.webhook_url)
         if not platform.secrets.webhook_secrets:
             raise Unavailable("no_secret", "The platform has no webhook secret yet.")
-        for event in platform.client.receive_for_platform(delivery, platform.secrets.webhook_secrets):
+        try:
+            events = platform.client.receive_for_platform(delivery, platform.secrets.webhook_secrets)
+        except NotAuthentic as error:
+            await self._platforms.note_rejection(platform_id, error.detail)
+            raise
+        for event in events:
             # An event of no tenant's is not kept, since there is nobody whose data it would be.
             if event.merchant and (route := await self._platforms.route(platform.row, event.merchant)):
                 account = await self._directory.account(route.tenant_id, route.id)

@@ -134,7 +134,8 @@ async def _require_own_references(connection: Connection, row: AccountRow) -> No
     await store.lock_identity(connection, identity=row.identity)
     for other in await store.accounts_by_identity(connection, identity=row.identity):
         shorter, longer = sorted((row.reference_prefix, other.reference_prefix), key=len)
-        elsewhere = (other.tenant_id, other.id) != (row.tenant_id, row.id)
+        # A closed tenant's secrets are erased, and its account takes no more events.
+        elsewhere = other.sealed_secrets and (other.tenant_id, other.id) != (row.tenant_id, row.id)
         if elsewhere and "platform" in row.options and other.options.get("platform") == row.options["platform"]:
             raise Conflict("merchant_already_linked", "The platform's events for this merchant go to another account.")
         if elsewhere and other.base_url == row.base_url and longer.startswith(shorter):

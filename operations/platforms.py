@@ -42,6 +42,8 @@ class PlatformView(TypedDict):
     event_types: tuple[str, ...]
     webhook_secret_count: int
     base_url: str | None
+    rejected_at: datetime | None
+    rejection: str | None
     created_at: datetime
 
 
@@ -118,5 +120,7 @@ def _view(context: Context, row: PlatformRow) -> PlatformView:
         "event_types": platform.client.spec.event_types,
         "webhook_secret_count": len(platform.secrets.webhook_secrets),
         "base_url": row.base_url,
+        "rejected_at": row.rejected_at,
+        "rejection": row.rejection,
         "created_at": row.created_at,
     }

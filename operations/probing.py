@@ -41,7 +41,7 @@ class Finding(TypedDict):
 
 class Trial(Input):
     method: dict[Slug, Token]  # A saved test card, with which payments are made for the other calls.
-    payment: GatewayId | None  # A captured test payment to refund a part of, in place of a new one.
+    payment: GatewayId | None = None  # A captured test payment to refund a part of, in place of a new one.
     amount: Amount
     currency: Currency
     wait_seconds: float

@@ -30,14 +30,14 @@ def random_text(length: int, alphabet: str = string.ascii_letters + string.digit
 
 def to_decimal(amount: int, currency: str) -> str:
     """Minor units as a decimal text in major units."""
-    return f"{Decimal(amount).scaleb(-Currency(currency).exponent):f}"
+    return f"{Decimal(amount).scaleb(-(Currency(currency).exponent or 0)):f}"
 
 
 def from_decimal(text: object, currency: str) -> int | None:
     """None unless it is a decimal text that comes to whole minor units."""
     if not (isinstance(text, str) and re.fullmatch(r"[0-9]+(\.[0-9]+)?", text)):
         return None
-    amount = Decimal(text).scaleb(Currency(currency).exponent)
+    amount = Decimal(text).scaleb(Currency(currency).exponent or 0)
     return None if amount % 1 else int(amount)
 
 

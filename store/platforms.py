@@ -15,6 +15,8 @@ class PlatformRow(Struct, frozen=True, kw_only=True):
     sealed_secrets: str
     base_url: str | None
     created_at: datetime
+    rejected_at: datetime | None = None  # Of the last delivery that was refused since the platform was saved.
+    rejection: str | None = None
 
 
 class Linked(Struct):
@@ -32,6 +34,7 @@ lock = Statement("SELECT pg_advisory_xact_lock(2, hashtext('platform ' || :id))"
 platform = Statement("SELECT * FROM platforms WHERE id = :id", PlatformRow)
 platforms = Statement("SELECT * FROM platforms WHERE id > :after ORDER BY id LIMIT :limit", PlatformRow)
 save = Statement(upsert("platforms", PlatformRow.__struct_fields__, ("id",), "platforms"), object)
+note_rejection = Statement("UPDATE platforms SET rejected_at = now(), rejection = :detail WHERE id = :id", object)
 
 _NOT_CLOSED = "(SELECT state FROM tenants WHERE id = a.tenant_id) <> 'closed'"
 linked = Statement(

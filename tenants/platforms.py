@@ -60,6 +60,7 @@ class Platforms:
         self._sealer = sealer
         self._public_url = public_url
         self._opened: Expiring[Platform] = Expiring()
+        self._noted: Expiring[None] = Expiring()
         self._route_loads = Batcher(self._load_routes, limit=1000)
 
     async def get(self, platform_id: str) -> Platform:
@@ -69,6 +70,15 @@ class Platforms:
 
     async def route(self, platform: PlatformRow, merchant: str) -> Route | None:
         return await self._route_loads.submit((platform.id, identity_digest(platform.gateway, platform.mode, merchant)))
+
+    async def note_rejection(self, platform_id: str, detail: str) -> None:
+        """A flood of forgeries costs one write a moment."""
+
+        async def write() -> tuple[None, float]:
+            await self._database.run(store.note_rejection, id=platform_id, detail=detail)
+            return None, _TRUST_SECONDS
+
+        await self._noted.get(platform_id, write)
 
     async def _load(self, platform_id: str) -> tuple[Platform, float]:
         for row in await self._database.run(store.platform, id=platform_id):

@@ -75,6 +75,7 @@ def test_a_forgery_and_an_unknown_platform_are_refused(platform):
     event, url = shop.gateway.events[-1], platform.gateway.webhook_url
 
     assert shop.gateway.deliver(event, secrets=["whsec_other"]) == 400
+    assert "No signature matches" in platform.ok("GET", "")["rejection"]
     assert [shop.gateway.deliver(event, url + tail) for tail in ("x", "/x", "%00")] == [404] * 3
     platform.save(webhook_secrets=[])
     until(lambda: shop.gateway.deliver(event, secrets=["whsec_other"]) == 503)
@@ -149,3 +150,35 @@ def test_a_link_that_cannot_work_is_refused_by_field(platform, shop, change, fie
     response = shop.put("/accounts/connect", platform.link(platform.gateway.connect()) | change)
 
     assert (response.status_code, response.json()["detail"].partition(":")[0]) == (422, field)
+
+
+def test_a_closed_tenants_events_are_acknowledged_and_its_merchant_can_be_linked_again(platform, shop):
+    gone = platform.shop()
+    gone.ok("POST", "/close", {"reason": "a test"})
+    until(lambda: gone.ok("GET", "")["state"] == "closed")
+    gone.gateway.pay(1000)
+
+    assert gone.gateway.deliver(gone.gateway.events[-1]) == 200
+    platform.save()
+    shop.ok("PUT", "/accounts/connect", platform.link(gone.gateway))
+
+    assert gone.gateway.deliver(gone.gateway.events[-1]) == 200
+    assert (len(shop.items("/events")), gone.items("/events")) == (1, [])
+
+
+def test_the_command_line_sets_up_a_platform_and_links_an_account(service, sandbox, shop):
+    owner = sandbox.merchant("stripe")
+    merchant, kind = owner.connect(), ("--gateway", "stripe", "--mode", "test", "--json")
+    given = json.dumps({name: owner.account()[name] for name in ("credentials", "webhook_secrets")})
+    link = ("--platform", shop.id, "--credential", f"stripe_account={merchant.account_id}")
+
+    saved = service.cli("platforms", "set", shop.id, *kind, "--base-url", owner.base_url, "--secrets", "-", stdin=given)
+    linked = service.cli("accounts", "set", "connect", "--tenant", shop.id, *kind, *link)
+
+    assert (saved.stderr, linked.stderr, owner.api_key in saved.stdout) == ("", "", False)
+    owner.webhook_url = json.loads(saved.stdout)["webhook_url"]
+    order = shop.register(1000)
+    merchant.pay(1000, reference=order)
+    merchant.deliver_new()
+    shop.until_order(order, status="paid")
+    assert owner.webhook_url in service.cli("platforms", "list", "--limit", 1000).stdout

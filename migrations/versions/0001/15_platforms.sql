@@ -5,6 +5,8 @@ CREATE TABLE platforms (
     mode text NOT NULL CHECK (mode IN ('test', 'live')),
     sealed_secrets text NOT NULL,
     base_url text,
-    created_at timestamptz NOT NULL
+    created_at timestamptz NOT NULL,
+    rejected_at timestamptz,
+    rejection text
 );
 CREATE INDEX accounts_by_platform ON accounts ((options ->> 'platform')) WHERE options ->> 'platform' IS NOT NULL;
