@@ -75,8 +75,20 @@ async def page(
     return {"items": [_view(row) for row in shown], "next_cursor": next_cursor}
 
 
+async def count_undelivered(context: Context, caller: Caller, tenant_id: str, name: str) -> int:
+    await context.admit(caller, "operator", tenant_id)
+    async with context.database.connect() as connection:
+        subscription = await subscriptions.find(connection, tenant_id, name)
+        return (await store.count_undelivered(connection, tenant=tenant_id, subscription=subscription.id))[0].count
+
+
 async def redeliver(
-    context: Context, caller: Caller, tenant_id: str, name: str, delivery_id: str | None = None
+    context: Context,
+    caller: Caller,
+    tenant_id: str,
+    name: str,
+    delivery_id: str | None = None,
+    reason: str | None = None,
 ) -> Requeued:
     """That delivery, whatever its state, or all that are failed or pending. Each gets its full attempts again."""
     await context.admit(caller, "operator", tenant_id)
@@ -94,5 +106,5 @@ async def redeliver(
                 raise NotFound("delivery_not_found", "There is no such delivery, or it is no longer in the log.")
             [queued] = await store.requeue_one(connection, **ours, seq=seq)
         detail = {"subscription": name, "delivery": delivery_id, "count": queued.count}
-        await audit(connection, caller, tenant_id, "subscription.redelivered", None, **detail)
+        await audit(connection, caller, tenant_id, "subscription.redelivered", reason, **detail)
     return {"queued": queued.count}

@@ -14,10 +14,17 @@ from runtime.addresses import Network, may_reach
 
 _ANSWER_BYTES_MAX = 16 << 10
 _RESOLVER_THREADS = 64
+_ERRORS = (
+    (aiohttp.InvalidURL, "invalid_url"),
+    (TimeoutError, "timeout"),
+    (aiohttp.ClientConnectorDNSError, "name_not_found"),
+    (aiohttp.ClientSSLError, "tls_failed"),
+    (aiohttp.ClientConnectorError, "connection_failed"),
+)
 
 
-class AddressRefused(Exception):
-    """No OSError, so that aiohttp neither wraps it nor goes on to the name's other addresses."""
+class AddressRefused(OSError):
+    """An OSError, so that aiohttp goes on to the name's other addresses."""
 
 
 class _Resolver(AbstractResolver):
@@ -79,17 +86,13 @@ async def post(
             left = _ANSWER_BYTES_MAX
             while left > 0 and (chunk := await response.content.read(left)):
                 left -= len(chunk)
-    except (AddressRefused, aiohttp.ClientError, OSError, ValueError) as error:
+    except (aiohttp.ClientError, OSError, ValueError) as error:
         if status is None:
-            return None, next((code for kind, code in _ERRORS if isinstance(error, kind)), "no_answer")
+            return None, _code_of(error)
     return status, {2: None, 3: "redirected"}.get(status // 100, "rejected")
 
 
-_ERRORS = (
-    (AddressRefused, "address_not_allowed"),
-    (aiohttp.InvalidURL, "invalid_url"),
-    (TimeoutError, "timeout"),
-    (aiohttp.ClientConnectorDNSError, "name_not_found"),
-    (aiohttp.ClientSSLError, "tls_failed"),
-    (aiohttp.ClientConnectorError, "connection_failed"),
-)
+def _code_of(error: Exception) -> str:
+    if isinstance(error.__cause__, AddressRefused):
+        return "address_not_allowed"
+    return next((code for kind, code in _ERRORS if isinstance(error, kind)), "no_answer")

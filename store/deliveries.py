@@ -81,6 +81,7 @@ def _requeue(condition: str) -> Statement[Count]:
 
 requeue_one = _requeue("seq = :seq")
 requeue_undelivered = _requeue("state <> 'delivered'")
+count_undelivered = Statement(f"SELECT count(*) FROM deliveries WHERE {_OURS} AND state <> 'delivered'", Count)
 
 # What a subscription still owes is kept, however old.
 trim = Statement(

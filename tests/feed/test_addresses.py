@@ -1,6 +1,8 @@
 """The address guard: as a pure function, and against a loopback server of the test's own."""
 
 import asyncio
+import select
+import socket
 from ipaddress import ip_network
 
 import pytest
@@ -52,8 +54,15 @@ def test_no_spelling_of_loopback_opens_a_connection(subscriber, host):
     assert error in ("address_not_allowed", "invalid_url")
 
 
-def test_a_name_with_an_allowed_address_is_reached(subscriber):
-    assert send(subscriber.url.replace("127.0.0.1", "localhost"), LOOPBACK) == (200, None)
+def test_a_name_is_reached_only_at_its_allowed_addresses(subscriber, monkeypatch):
+    url, port = subscriber.url.replace("127.0.0.1", "localhost"), subscriber.server_port
+    with socket.create_server(("127.0.0.2", port)) as barred:
+        found = [(socket.AF_INET, socket.SOCK_STREAM, 6, "", (host, port)) for host in ("127.0.0.2", "127.0.0.1")]
+        monkeypatch.setattr(socket, "getaddrinfo", lambda *_: found)
+
+        assert send(url, LOOPBACK) == (200, None)
+        assert send(url, []) == (None, "address_not_allowed")
+        assert select.select([barred], [], [], 0)[0] == []
 
 
 def test_a_redirect_is_not_followed(subscriber, new_subscriber):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -13,6 +14,8 @@ from store.database import Database
 from tenants.access import OWNER
 from tests.support.shop import Api, refusal
 from tests.support.waiting import until
+from tillwatch.dev.binaries import find_postgres
+from tillwatch.dev.postgres import PrivatePostgres
 
 
 def follow(api, cursor=None, limit=100):
@@ -151,6 +154,23 @@ def test_a_cursor_is_refused_when_the_database_was_set_back_without_the_restore_
     for api, cursor in ahead.items():
         assert refusal(api.get("/changes", cursor=cursor)) == (410, "cursor_expired")
     assert versions(follow(shop, kept)[0]) == [("takes the lost number", 1)]
+
+
+def test_cursors_survive_a_move_to_another_cluster(pair, root, shop, new_service, tmp_path):
+    shop.register(order="read")
+    cursors = {f"/v1/tenants/{shop.id}": now(shop), "/v1": now(root)}
+    shop.register(order="unread")
+    programs, dump = find_postgres(), tmp_path / "dump"
+    subprocess.run([programs / "pg_dump", "-Fc", "-f", dump, pair.database_url], check=True)
+    with PrivatePostgres(tmp_path / "postgres") as cluster:
+        keys = {name: pair.settings[name] for name in ("MASTER_KEYS", "ADMIN_TOKEN")}
+        moved = new_service(cluster.url, **keys)
+        subprocess.run([programs / "pg_restore", "--clean", "--if-exists", "-d", moved.database_url, dump], check=True)
+        moved.serve()
+        Api(moved.url, root.token).ok("PUT", f"/v1/tenants/{shop.id}/orders/new", {"amount": 5, "currency": "USD"})
+
+        for path, cursor in cursors.items():
+            assert versions(follow(Api(moved.url + path, root.token), cursor)[0]) == [("unread", 1), ("new", 1)]
 
 
 def test_a_cursor_of_another_feed_is_refused(root, shop, new_shop):

@@ -155,6 +155,38 @@ def test_a_second_resync_does_not_narrow_one_that_is_unfinished(shop):
     shop.until_order(order, status="paid")
 
 
+def test_another_worker_finishes_the_resync_of_one_that_froze(pair, shop):
+    order, gate = pay_unheard(shop), shop.gateway.faults.hold("events")
+    first, second = pair.workers
+    try:
+        second.freeze()
+        shop.ok("POST", RESYNC, {"since": ago(hours=1)})
+        gate.wait()
+        first.freeze()
+        second.thaw()
+        shop.until_order(order, status="paid")
+        until_resync(shop)
+    finally:
+        first.thaw()
+        second.thaw()
+        gate.release()
+
+
+def test_a_replay_goes_on_past_a_thousand_events(pair, shop):
+    pair.sql(
+        """INSERT INTO events (tenant_id, account_id, id, type, subject, ignored)
+        SELECT %s, 'main', 'evt_' || n, 'old', 'pi_old', CASE WHEN n %% 500 <> 1 THEN 'unused' END
+        FROM generate_series(1, 1200) AS n""",
+        shop.id,
+    )
+
+    first = shop.ok("POST", "/events/replay", {"type": "old"})
+    rest = shop.ok("POST", "/events/replay", {"type": "old", "cursor": first["next_cursor"]})
+
+    assert (first["replayed"], rest) == (2, {"replayed": 1, "next_cursor": None})
+    assert refusal(shop.post("/accounts/main/events/evt_2/replay")) == (409, "event_ignored")
+
+
 def test_bad_requests_are_refused(shop):
     for body in ({}, {"since": "yesterday"}, {"since": "2026-01-01T00:00:00"}, {"since": ago(days=-1)}):
         assert refusal(shop.post(RESYNC, body)) == (422, "invalid_request")

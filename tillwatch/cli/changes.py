@@ -30,7 +30,11 @@ def changes(tenant: str | None, as_json: bool, **options: Any) -> None:
     """Read the feed of changes, oldest first. `--cursor now` starts at its end."""
     from operations.changes import platform_feed, tenant_feed
 
-    feed = operate(lambda *who: tenant_feed(*who, tenant, **options) if tenant else platform_feed(*who, **options))
+    feed = operate(
+        lambda context, caller: (
+            tenant_feed(context, caller, tenant, **options) if tenant else platform_feed(context, caller, **options)
+        )
+    )
     if as_json:
         print_json(feed)
     else:
@@ -47,7 +51,7 @@ def create_key(name: str, role: str, as_json: bool) -> None:
     from operations import inputs, platform
 
     new = parsed(inputs.NewKey, name=name, role=role)
-    key = operate(lambda *who: platform.create_key(*who, new))
+    key = operate(lambda context, caller: platform.create_key(context, caller, new))
     if as_json:
         print_json(key)
     else:
@@ -60,7 +64,7 @@ def list_keys(as_json: bool, **paging: Any) -> None:
     """List the platform keys, without their secrets."""
     from operations import platform
 
-    print_page(operate(lambda *who: platform.key_page(*who, **paging)), _KEYS, as_json)
+    print_page(operate(lambda context, caller: platform.key_page(context, caller, **paging)), _KEYS, as_json)
 
 
 @platform_keys.command("revoke")
@@ -69,7 +73,7 @@ def revoke_key(key_id: str) -> None:
     """Revoke a platform key, by its id."""
     from operations import platform
 
-    operate(lambda *who: platform.revoke_key(*who, key_id))
+    operate(lambda context, caller: platform.revoke_key(context, caller, key_id))
     click.echo(f"Revoked {key_id}.")
 
 

@@ -50,7 +50,9 @@ def save(name: str, tenant: str, as_json: bool, **given: Any) -> None:
     from operations import subscriptions
 
     settings = parsed(subscriptions.SubscriptionSettings, **given)
-    print_record(operate(lambda *who: subscriptions.save(*who, tenant, name, settings))[0], as_json)
+    print_record(
+        operate(lambda context, caller: subscriptions.save(context, caller, tenant, name, settings))[0], as_json
+    )
 
 
 @group.command("list")
@@ -60,7 +62,9 @@ def list_subscriptions(tenant: str, as_json: bool, **paging: Any) -> None:
     """List a tenant's subscriptions, and how each is doing."""
     from operations import subscriptions
 
-    print_page(operate(lambda *who: subscriptions.page(*who, tenant, **paging)), _SUBSCRIPTIONS, as_json)
+    print_page(
+        operate(lambda context, caller: subscriptions.page(context, caller, tenant, **paging)), _SUBSCRIPTIONS, as_json
+    )
 
 
 @group.command()
@@ -70,7 +74,7 @@ def delete(name: str, tenant: str) -> None:
     """End a subscription. What it has not yet posted is dropped."""
     from operations import subscriptions
 
-    operate(lambda *who: subscriptions.delete(*who, tenant, name))
+    operate(lambda context, caller: subscriptions.delete(context, caller, tenant, name))
     click.echo(f"Deleted {name}.")
 
 
@@ -84,7 +88,9 @@ def list_deliveries(name: str, tenant: str, as_json: bool, **filters: Any) -> No
     """Show a subscription's delivery log, newest first."""
     from operations import deliveries
 
-    print_page(operate(lambda *who: deliveries.page(*who, tenant, name, **filters)), _DELIVERIES, as_json)
+    print_page(
+        operate(lambda context, caller: deliveries.page(context, caller, tenant, name, **filters)), _DELIVERIES, as_json
+    )
 
 
 @group.command()
@@ -96,7 +102,9 @@ def redeliver(name: str, delivery: str | None, tenant: str, as_json: bool) -> No
     """Post one delivery again or, if none is named, all that are failed or pending."""
     from operations import deliveries
 
-    print_record(operate(lambda *who: deliveries.redeliver(*who, tenant, name, delivery)), as_json)
+    print_record(
+        operate(lambda context, caller: deliveries.redeliver(context, caller, tenant, name, delivery)), as_json
+    )
 
 
 COMMANDS = (group,)
