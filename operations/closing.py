@@ -55,7 +55,9 @@ def _obstacles(**counts: int) -> list[Obstacle]:
 
 
 def _blockers(left: Outstanding) -> list[Obstacle]:
-    return _obstacles(unsettled_intents=left.intents, waiting_events=left.events, waiting_notifications=left.notifications)
+    return _obstacles(
+        unsettled_intents=left.intents, waiting_events=left.events, waiting_notifications=left.notifications
+    )
 
 
 async def status(context: Context, caller: Caller, tenant_id: str) -> ClosingView:

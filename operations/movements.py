@@ -98,7 +98,7 @@ async def page(
 ) -> Page[MovementView]:
     """Oldest first."""
     await context.admit(caller, "read", tenant_id)
-    at, *ties = paging.place_of(cursor, Place, within.first_place)
+    at, *ties = paging.place_of(cursor, tuple[datetime, str, str, str, str], within.first_place)
     place = max(cast(Place, (at.replace(tzinfo=at.tzinfo or UTC), *ties)), within.first_place)
     rows = await _after(context, tenant_id, place, within.end, limit + 1)
     shown, next_cursor = paging.cut(rows, limit, lambda row: row.place)

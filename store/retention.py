@@ -20,6 +20,7 @@ class Count(Struct):
 class Step(Count):
     last: int | None
     first_owed: int | None = None
+    missed: bool = False  # A body was resealed meanwhile, which moved its row.
 
 
 # The row's lock is the claim, so no two workers walk one account, and a crash leaves nothing to expire.
@@ -36,8 +37,9 @@ _OLD = """
         SELECT * FROM (
             SELECT *, bool_and(received_at < statement_timestamp() - CAST(:age AS interval)) OVER (ORDER BY seq) AS due
             FROM (
-                SELECT seq, id, subject, received_at, facts IS NOT NULL AS has_facts FROM events
-                WHERE (tenant_id, account_id) = (:tenant, :account) AND seq > 0 AND seq > :after
+                SELECT ctid AS place, seq, id, subject, received_at, facts IS NOT NULL AS has_facts,
+                       sealed_body IS NOT NULL AS has_body
+                FROM events WHERE (tenant_id, account_id) = (:tenant, :account) AND seq > 0 AND seq > :after
                 ORDER BY seq LIMIT :limit) AS next) AS judged
         WHERE due)"""
 
@@ -45,9 +47,9 @@ erase_bodies = Statement(
     f"""
     WITH {_OLD}, erased AS (
         UPDATE events SET sealed_body = NULL
-        WHERE (tenant_id, account_id) = (:tenant, :account) AND id = ANY (ARRAY(SELECT id FROM old))
-          AND sealed_body IS NOT NULL)
-    SELECT count(*), max(seq) AS last FROM old""",
+        WHERE ctid = ANY (ARRAY(SELECT place FROM old WHERE has_body)) RETURNING 1)
+    SELECT count(*), max(seq) AS last, count(*) FILTER (WHERE has_body) > (SELECT count(*) FROM erased) AS missed
+    FROM old""",
     Step,
 )
 
@@ -55,7 +57,7 @@ erase_bodies = Statement(
 drop_fences = Statement(
     f"""
     WITH {_OLD}, spent AS MATERIALIZED (
-        SELECT id, seq, EXISTS (
+        SELECT place, seq, EXISTS (
             SELECT FROM unnest(ARRAY[old.subject, (
                 SELECT alias_of FROM payments WHERE (tenant_id, id, account_id) = (:tenant, old.subject, :account))
             ]) AS either, LATERAL (
@@ -63,9 +65,7 @@ drop_fences = Statement(
                 WHERE (tenant_id, subject, account_id) = (:tenant, either, :account) AND event_id = old.id OFFSET 0
             ) AS r) AS owed
         FROM old WHERE NOT has_facts
-    ), dropped AS (
-        DELETE FROM events
-        WHERE (tenant_id, account_id) = (:tenant, :account) AND id = ANY (ARRAY(SELECT id FROM spent WHERE NOT owed)))
+    ), dropped AS (DELETE FROM events WHERE ctid = ANY (ARRAY(SELECT place FROM spent WHERE NOT owed)))
     SELECT count(*), max(seq) AS last, (SELECT min(seq) FROM spent WHERE owed) AS first_owed FROM old""",
     Step,
 )

@@ -1,4 +1,4 @@
-"""Erases old event bodies and drops old fences and deliveries, in transactions small enough that nothing waits for them."""
+"""Erases old event bodies, fences and deliveries, in transactions small enough that nothing waits long for them."""
 
 from datetime import timedelta
 from typing import Any
@@ -38,6 +38,8 @@ async def _work(connection: Connection, turn: Turn) -> None:
     where: dict[str, Any] = {"tenant": turn.tenant_id, "account": turn.account_id, "limit": _BATCH_ROWS}
     age = timedelta(0) if turn.closed else BODIES_KEPT
     [bodies] = await store.erase_bodies(connection, after=turn.bodies_to, age=age, **where)
+    if bodies.missed:
+        return  # The account stays due, and this batch is taken again.
     [fences] = await store.drop_fences(connection, after=turn.fences_to, age=FENCES_KEPT, **where)
     reads = await store.drop_reads(connection, **where) if turn.closed else []
     await store.advance(

@@ -26,9 +26,9 @@ def close(tenant: str, reason: str, yes: bool, as_json: bool) -> None:
     from operations import closing
 
     if not yes:
-        _show(operate(lambda *who: closing.status(*who, tenant)), as_json=False)
+        _show(operate(lambda context, caller: closing.status(context, caller, tenant)), as_json=False)
         click.confirm(f"Close {tenant}? Its secrets cannot be brought back.", abort=True, err=True)
-    view = operate(lambda *who: closing.close(*who, tenant, _checked(reason)))
+    view = operate(lambda context, caller: closing.close(context, caller, tenant, _checked(reason)))
     _show(view, as_json)
     if view["state"] != "closed":
         raise SystemExit(EXIT_TRY_AGAIN)
@@ -41,7 +41,7 @@ def show_closing(tenant: str, as_json: bool) -> None:
     """Show what blocks a tenant's closing, or would."""
     from operations import closing
 
-    _show(operate(lambda *who: closing.status(*who, tenant)), as_json)
+    _show(operate(lambda context, caller: closing.status(context, caller, tenant)), as_json)
 
 
 @tenants.command()
@@ -52,7 +52,7 @@ def reopen(tenant: str, reason: str, as_json: bool) -> None:
     """Call off a closing that is still blocked."""
     from operations import closing
 
-    _show(operate(lambda *who: closing.reopen(*who, tenant, _checked(reason))), as_json)
+    _show(operate(lambda context, caller: closing.reopen(context, caller, tenant, _checked(reason))), as_json)
 
 
 def _checked(reason: str) -> str:

@@ -47,7 +47,11 @@ def reseal(as_json: bool) -> None:
     from operations import rotation
 
     with Console(stderr=True).status("Resealing") as spinner:
-        result = operate(lambda *who: rotation.reseal(*who, lambda count: spinner.update(f"Resealed {count:,}")))
+        result = operate(
+            lambda context, caller: rotation.reseal(
+                context, caller, lambda count: spinner.update(f"Resealed {count:,}")
+            )
+        )
     if not as_json:
         click.echo(f"Resealed {result['resealed']:,} values; {result['unopened']:,} could not be opened.")
     _report(result, as_json)

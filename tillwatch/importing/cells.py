@@ -11,7 +11,8 @@ _SIGNS = {
     "¥": "JPY CNY", "₹": "INR", "₪": "ILS", "₩": "KRW", "₺": "TRY", "KR": "SEK NOK DKK ISK", "ZŁ": "PLN",
 }  # fmt: skip
 _PLAIN = re.compile(r"[0-9]{1,18}(?:\.[0-9]{1,2})?").fullmatch
-_SIGNED = re.compile(r"\+?([^-\d\s.,(\u2212]*)\s*([\d.,](?:[\d.,'\u2019\s]*\d)?)\s*([^-\d\s.,)]*)").fullmatch
+_SIGNED = re.compile(r"\+?([^-#\d\s.,(\u2212]{0,3})\s*([\d.,](?:[\d.,'\u2019\s]*\d)?)\s*([^-\d\s.,)]{0,3})").fullmatch
+_EXPONENT = re.compile(r"\d[\d.,]*[eE][-+]?\d+").fullmatch
 _EITHER_WAY = re.compile(r"[1-9]\d{0,2}[.,]\d{3}").fullmatch
 _GROUPS = r"[1-9]\d{0,2}(?P<gap>[%s'\u2019\s])(?:\d{2,3}(?P=gap))*\d{3}"
 _WITH_MARK = {
@@ -25,12 +26,13 @@ _MANGLED = re.compile(
     rf"|(?P<date>\d\d?-{_MONTH}(?:-\d+)?|{_MONTH}-\d\d)"
     r"|(?P<error>#{3,}|#N/A|#NAME\?|#(?:REF|VALUE|NUM|NULL|DIV/0)!)"
 ).fullmatch
+_NOTHING = frozenset(("NULL", "null", "None", "NaN", "nan", "N/A", "n/a", "\\N", "-"))
 _KEPT_AS_TEXT = re.compile(r"""="(.*)"|'([-=+@\d].*)""").fullmatch
 
 
 def amount(cell: object, currency: str, *, minor: bool, decimal_mark: str | None) -> int:
     """In minor units. A number from JSON has no separators, so only text can be ambiguous."""
-    if isinstance(cell, bool) or not isinstance(cell, str | int | Decimal):
+    if isinstance(cell, bool) or not isinstance(cell, (str, int, Decimal)):
         raise ValueError("must be a number")
     number = _number(cell.strip(), currency, decimal_mark) if isinstance(cell, str) else Decimal(cell)
     if not minor:
@@ -43,6 +45,8 @@ def amount(cell: object, currency: str, *, minor: bool, decimal_mark: str | None
 def _number(text: str, currency: str, decimal_mark: str | None) -> Decimal:
     if decimal_mark != "," and _PLAIN(text):
         return Decimal(text)
+    if _EXPONENT(text):
+        raise ValueError(f"{text[:40]!r} may have been rounded by a spreadsheet; format the column as a plain number")
     parts = _SIGNED(text)
     if parts is None:
         raise ValueError(f"{text[:40]!r} is not a positive amount like 1234.50")
@@ -66,6 +70,8 @@ def sheet_id(cell: str) -> str:
     """An id from a CSV cell, less any mark that kept it as text."""
     if kept := _KEPT_AS_TEXT(cell):
         return kept[1] or kept[2] or ""
+    if cell in _NOTHING:
+        raise ValueError(f'{cell!r} looks like a missing value; empty the cell or, if this is the id, write ="{cell}"')
     if mangled := _MANGLED(cell):
         raise ValueError(
             f"{cell!r} looks like a spreadsheet's {mangled.lastgroup}, not the id that it was; export again with the "

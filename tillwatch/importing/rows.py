@@ -65,6 +65,9 @@ class Rows:
                     amount = cells.amount(cell, currency, minor=major != name, decimal_mark=self.decimal_mark)
                     if values.setdefault(major, amount) != amount:
                         raise ValueError(f"{major} and {major}_minor disagree; give one of them")
+            if "amount" not in values or "id" not in values:
+                name = "amount" if "id" in values else "id"
+                raise ValueError("is empty")
         except ValueError as error:
             raise _fault(name, str(error)) from None
         return values
@@ -84,7 +87,7 @@ def _paid_at(cell: object) -> datetime | None:
     try:
         moment = datetime.fromisoformat(str(cell))
     except ValueError:
-        raise _fault("paid_at", f"{str(cell)[:40]!r} must be written year first, like 2026-12-31") from None
+        raise _fault("paid_at", f"{str(cell)[:40]!r} must be an ISO 8601 date, like 2026-12-31") from None
     return moment.replace(tzinfo=moment.tzinfo or UTC)
 
 

@@ -17,6 +17,7 @@ IDS = ("id", "reference", "payment")
 COLUMNS = frozenset({*IDS, "currency", "account", "paid_at", *AMOUNTS, *(f"{name}_minor" for name in AMOUNTS)})
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN_LINES = 30
+_OBJECT = re.compile(r'\s*\{\s*"\w').match  # In a CSV cell the quote would be doubled.
 _IGNORED_NAMED_MAX = 50
 
 Record = dict[str, Any]  # Known columns only, and no empty cell.
@@ -35,7 +36,7 @@ class Table:
         self._lines = iter(lines)
         self._head = list(islice(self._lines, _HEADER_WITHIN_LINES))
         self._opening = "".join(self._head).lstrip()[:1]
-        self.is_json = self._opening == "{"
+        self.is_json = self._opening != "[" and any(map(_OBJECT, self._head))
 
     def __iter__(self) -> Iterator[tuple[int, Record | str]]:
         return self._json_records() if self.is_json else self._csv_records()
