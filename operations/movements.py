@@ -9,17 +9,14 @@ from typing import Literal, NamedTuple, cast
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import msgspec
-from msgspec.structs import asdict
-from typing_extensions import TypedDict
 
 from ledger import money
 from ledger.errors import Invalid
-from ledger.snapshots import Mode, MovementState
 from operations import paging
 from operations.context import Context
 from operations.paging import Page
 from store import movements as store
-from store.movements import MovementKind, MovementRow, Place
+from store.movements import MovementView, Place
 from tenants.access import Caller
 
 Form = Literal["spreadsheet", "verbatim", "json"]
@@ -35,23 +32,6 @@ _COLUMNS = (
 _FORMULA = re.compile(r"""(?:^|(?<=;))(?=[\s"]*[-=+@'\uff0d\uff1d\uff0b\uff20])""")
 # What it would turn into another number or a date: 007, 16 digits, 12E3, 2027-01, 1/2, 1.10.
 _NUMBER = re.compile(r"0\d+|\d{12,}|\d+[eE][-+]?\d+|\d+(?:[-/.,:]\d+)+").fullmatch
-
-
-class MovementView(TypedDict):
-    at: datetime
-    kind: MovementKind
-    state: MovementState
-    amount: int
-    currency: str
-    gateway_id: str
-    payment: str
-    account: str
-    mode: Mode | None
-    order: str | None
-    reference: str | None
-    intent: str | None
-    match: str
-    reversed: bool
 
 
 class Period(NamedTuple):
@@ -101,8 +81,8 @@ async def page(
     at, *ties = paging.place_of(cursor, tuple[datetime, str, str, str, str], within.first_place)
     place = max(cast(Place, (at.replace(tzinfo=at.tzinfo or UTC), *ties)), within.first_place)
     rows = await _after(context, tenant_id, place, within.end, limit + 1)
-    shown, next_cursor = paging.cut(rows, limit, lambda row: row.place)
-    return {"items": [cast(MovementView, asdict(row)) for row in shown], "next_cursor": next_cursor}
+    shown, next_cursor = paging.cut(rows, limit, store.place_of)
+    return {"items": list(shown), "next_cursor": next_cursor}
 
 
 async def export(
@@ -112,7 +92,7 @@ async def export(
     await context.admit(caller, "read", tenant_id)
     first = await _after(context, tenant_id, within.first_place, within.end, _EXPORT_ROWS)
 
-    async def chunks(rows: list[MovementRow]) -> AsyncIterator[bytes]:
+    async def chunks(rows: list[MovementView]) -> AsyncIterator[bytes]:
         if form != "json":
             # Without the byte-order mark, Excel does not read the file as UTF-8.
             yield _csv([_COLUMNS]).encode("utf-8-sig" if form == "spreadsheet" else "utf-8")
@@ -121,12 +101,12 @@ async def export(
                 yield msgspec.json.Encoder().encode_lines(rows)
             else:
                 yield _csv(_cells(row, within.zone, form == "verbatim") for row in rows).encode()
-            rows = await _after(context, tenant_id, rows[-1].place, within.end, _EXPORT_ROWS)
+            rows = await _after(context, tenant_id, store.place_of(rows[-1]), within.end, _EXPORT_ROWS)
 
     return chunks(first)
 
 
-async def _after(context: Context, tenant_id: str, place: Place, end: datetime, limit: int) -> list[MovementRow]:
+async def _after(context: Context, tenant_id: str, place: Place, end: datetime, limit: int) -> list[MovementView]:
     named = dict(zip(("at", "payment", "account", "kind", "id"), place, strict=True))
     return await context.database.run(store.after, tenant=tenant_id, end=end, limit=limit, **named)
 
@@ -137,17 +117,25 @@ def _csv(rows: Iterable[Sequence[object]]) -> str:
     return text.getvalue()
 
 
-def _cells(row: MovementRow, zone: ZoneInfo, verbatim: bool) -> Sequence[object]:
-    texts = (row.gateway_id, row.payment, row.account, row.mode, row.order, row.reference, row.intent)
+def _cells(row: MovementView, zone: ZoneInfo, verbatim: bool) -> Sequence[object]:
+    texts = (
+        row["gateway_id"],
+        row["payment"],
+        row["account"],
+        row["mode"],
+        row["order"],
+        row["reference"],
+        row["intent"],
+    )
     return (
-        row.at.astimezone(zone).isoformat(timespec="seconds"),
-        row.kind,
-        row.state,
-        f"{money.to_major(row.amount, row.currency):f}",
-        row.amount,
-        *(text if verbatim or not text else as_text(text) for text in (row.currency, *texts)),
-        row.match,
-        "true" if row.reversed else "false",
+        row["at"].astimezone(zone).isoformat(timespec="seconds"),
+        row["kind"],
+        row["state"],
+        format(money.to_major(row["amount"], row["currency"]), "f"),
+        row["amount"],
+        *(text if verbatim or not text else as_text(text) for text in (row["currency"], *texts)),
+        row["match"],
+        "true" if row["reversed"] else "false",
     )
 
 

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from msgspec import Struct
+from typing_extensions import TypedDict
 
 from ledger.payments import Problem
 from ledger.snapshots import Mode, MovementState
@@ -13,7 +13,7 @@ MovementKind = Literal["capture", "refund", "dispute"]
 Place = tuple[datetime, str, str, str, str]
 
 
-class MovementRow(Struct):
+class MovementView(TypedDict):
     at: datetime
     kind: MovementKind
     state: MovementState
@@ -29,9 +29,9 @@ class MovementRow(Struct):
     match: Literal["matched", "unmatched"] | Problem
     reversed: bool
 
-    @property
-    def place(self) -> Place:
-        return self.at, self.payment, self.account, self.kind, self.gateway_id
+
+def place_of(row: MovementView) -> Place:
+    return row["at"], row["payment"], row["account"], row["kind"], row["gateway_id"]
 
 
 # A charge that captures at once has no capture intent, so the charge is what moved that money.
@@ -55,5 +55,5 @@ after = Statement(
     WHERE t.tenant_id = :tenant AND t.at < :end
       AND (t.at, t.payment_id, t.account_id, t.kind, t.id) > (:at, :payment, :account, :kind, :id)
     ORDER BY t.at, t.payment_id, t.account_id, t.kind, t.id LIMIT :limit""",
-    MovementRow,
+    MovementView,
 )

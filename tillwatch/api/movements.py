@@ -7,6 +7,7 @@ from fastapi.responses import StreamingResponse
 
 from operations import movements
 from operations.paging import LIMIT_DEFAULT, Page
+from store.movements import MovementView
 from tillwatch.api.common import TENANT, Limit, json, who
 
 router = APIRouter(prefix=f"{TENANT}/movements", tags=["movements"])
@@ -23,7 +24,7 @@ async def _period(
 Within = Annotated[movements.Period, Depends(_period)]
 
 
-@router.get("", response_model=Page[movements.MovementView])
+@router.get("", response_model=Page[MovementView])
 async def list_movements(
     request: Request, tenant: str, within: Within, limit: Limit = LIMIT_DEFAULT, cursor: str | None = None
 ) -> Response:
