@@ -19,6 +19,8 @@ from runtime.wakeups import QUEUE, SYNC_JOB
 
 _JOB_SECONDS = 60
 _POLL_SECONDS = 0.02
+_END_SECONDS = 3
+_DRAIN_SECONDS = 12  # A cancelled chore may take ten seconds to finish its requests.
 
 log = structlog.get_logger()
 
@@ -34,19 +36,21 @@ async def sync_payments(ctx: dict[Any, Any], *accounts: Any, **_: Any) -> None:
 async def run(context: Context, stop: asyncio.Event) -> None:
     pump = Pump(context)
     context.journal.wake = pump.wake
-    chores = [
-        asyncio.create_task(_run_jobs(context.redis, pump)),
-        asyncio.create_task(every(SWEEP_SECONDS, pump.sweep)),
-        *(asyncio.create_task(every(1, partial(chore, context))) for chore in exports("handlers.chores", "run")),
-    ]
+    own = [asyncio.create_task(_run_jobs(context.redis, pump)), asyncio.create_task(every(SWEEP_SECONDS, pump.sweep))]
+    chores = [asyncio.create_task(every(1, partial(chore, context))) for chore in exports("handlers.chores", "run")]
     log.info("worker started")
     await stop.wait()
     log.info("worker stopping")
-    for chore in chores:
-        chore.cancel()
-    await pump.stop()
-    await asyncio.gather(*chores, return_exceptions=True)
+    await asyncio.gather(
+        pump.stop(), *(_end(task, _END_SECONDS) for task in own), *(_end(task, _DRAIN_SECONDS) for task in chores)
+    )
     log.info("worker stopped")
+
+
+async def _end(task: asyncio.Task[None], patience: float) -> None:
+    """Cancels until it takes: the drivers' `wait_for` can swallow a cancellation that comes with an answer."""
+    while task.cancel():
+        await asyncio.wait([task], timeout=patience)
 
 
 async def every(seconds: float, chore: Callable[[], Awaitable[object]]) -> None:
@@ -74,7 +78,7 @@ async def _run_jobs(redis: ArqRedis, pump: Pump) -> None:
             max_jobs=50,
             poll_delay=_POLL_SECONDS,
             health_check_interval=5,
-            job_serializer=msgspec.json.encode,
+            job_serializer=partial(msgspec.json.encode, enc_hook=repr),  # An expired job's result is an exception.
             job_deserializer=msgspec.json.decode,
         )
         try:

@@ -20,7 +20,7 @@ from runtime import metrics
 from store import monitoring as store
 from tenants.access import Caller
 
-_REPORT_SECONDS, _BEAT_SECONDS, _LEAVE_SECONDS = 1, 5, 3
+_REPORT_SECONDS, _BEAT_SECONDS, _LEAVE_SECONDS = 1, 5, 5
 
 _BACKLOG_GAUGES = {
     "reads_due": "Gateway reads that are due and not begun.",
@@ -42,25 +42,27 @@ async def reporting(context: Context, role: str) -> AsyncIterator[None]:
     process = {"id": f"{socket.gethostname()}:{os.getpid()}", "role": role, "release": version("tillwatch")}
     with contextlib.suppress(Unavailable):
         await context.database.run(store.beat, **process)
-    reporter = asyncio.create_task(_keep_reporting(context, process))
+    leaving = asyncio.Event()
+    reporter = asyncio.create_task(_keep_reporting(context, process, leaving))
     try:
         yield
     finally:
+        leaving.set()
+        await asyncio.wait([reporter], timeout=_LEAVE_SECONDS)
         reporter.cancel()
-        with contextlib.suppress(Unavailable, TimeoutError):
-            async with asyncio.timeout(_LEAVE_SECONDS):
-                await asyncio.wait([reporter])
-                await _report(context)
-                await context.database.run(store.leave, id=process["id"])
 
 
-async def _keep_reporting(context: Context, process: dict[str, str]) -> None:
-    beaten_at = time.monotonic()
-    while True:
-        await asyncio.sleep(_REPORT_SECONDS)
+async def _keep_reporting(context: Context, process: dict[str, str], leaving: asyncio.Event) -> None:
+    beaten_at, last_round = time.monotonic(), False
+    while not last_round:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_REPORT_SECONDS):
+                last_round = await leaving.wait()
         try:
             await _report(context)
-            if time.monotonic() - beaten_at >= _BEAT_SECONDS:
+            if last_round:
+                await context.database.run(store.leave, id=process["id"])
+            elif time.monotonic() - beaten_at >= _BEAT_SECONDS:
                 await context.database.run(store.beat, **process)
                 beaten_at = time.monotonic()
         except Unavailable:

@@ -8,7 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 import requests
+from redis import Redis
 
+from runtime.wakeups import QUEUE
 from tests.support.service import Service, answers
 from tests.support.shop import Shop, order_path
 from tests.support.waiting import until
@@ -101,6 +103,8 @@ def test_the_log_is_json_with_request_ids_and_holds_no_secret(watched, sandbox):
 
 def test_stopping_finishes_what_is_under_way(new_service, sandbox):
     service = new_service(LEASE_SECONDS=30, GATEWAY_TIMEOUT_SECONDS=20)
+    with Redis.from_url(service.settings["REDIS_URL"]) as queue:
+        queue.zadd(QUEUE, {"expired-while-no-worker-ran": 1})
     server, worker = service.serve(), service.work()
     shop = Shop(service, sandbox.merchant("stripe"))
     order, _ = shop.paid_order()

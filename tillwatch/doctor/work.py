@@ -38,7 +38,7 @@ async def check_backlog(context: Context) -> AsyncIterator[Finding]:
         yield Finding("backlog", "warning" if age < _STUCK_SECONDS else "failure", detail, advice)
     if backlog.reads_set_aside:
         detail = f"Reads that kept failing and are set aside: {backlog.reads_set_aside:,}."
-        advice = "See `tillwatch events list --tenant T --outcome set_aside`; then `tillwatch replay` them."
+        advice = "See why with `tillwatch events list --outcome set_aside`; then `tillwatch events replay` them."
         yield Finding("backlog", "warning", detail, advice)
     if backlog.intents_for_review:
         detail = f"Intents that need a person: {backlog.intents_for_review:,}."
@@ -52,4 +52,9 @@ async def check_backlog(context: Context) -> AsyncIterator[Finding]:
         yield Finding("pauses", "warning", detail, "Run: tillwatch restore resume")
     if backlog.tenants_paused > restored:
         detail = f"Tenants whose sends an operator has paused: {backlog.tenants_paused - restored}."
-        yield Finding("pauses", "warning", detail, "When the cause is gone: tillwatch intents resume --help")
+        yield Finding(
+            "pauses",
+            "warning",
+            detail,
+            "When the cause is gone: tillwatch intents resume --tenant T --all --reason WHY",
+        )
