@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import AsyncIterator, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any, Generic, TypeVar
 from urllib.parse import urlencode
 
@@ -12,37 +12,27 @@ from msgspec.structs import replace
 
 from gateways import common
 from gateways.contract import Ask, Client, Fault, Field, Link, Shape, Spec, decode
-from ledger import money
+from gateways.stripe_intents import (
+    Charge,
+    Child,
+    Identified,
+    PaymentIntent,
+    disputes_of,
+    refunds_of,
+    snapshot_of,
+    tag_in,
+    to_stripe,
+)
 from ledger.abilities import Ability
-from ledger.intents import Answer, Intent, Wire, is_tag
+from ledger.intents import Answer, Intent, Wire
 from ledger.names import usable_reference
-from ledger.snapshots import Alias, Movement, MovementState, PaymentStatus, Snapshot, total
+from ledger.snapshots import Alias, Snapshot
 from runtime.http import Line, Reply
 from verify import stripe as scheme
 from verify.events import Delivery, Event
 
 API_VERSION = "2026-12-16.endive"
 
-_STATUSES: dict[str, PaymentStatus] = {
-    "requires_payment_method": "open",
-    "requires_confirmation": "open",
-    "requires_action": "open",
-    "processing": "processing",
-    "requires_capture": "authorized",
-    "succeeded": "captured",
-    "canceled": "voided",
-}
-# A state that is in neither table counts as still running, so it frees no money and settles nothing.
-_REFUND_STATES: dict[str, MovementState] = {"succeeded": "succeeded", "failed": "failed", "canceled": "failed"}
-_DISPUTE_STATES: dict[str, MovementState] = {
-    "warning_needs_response": "inquiry",
-    "warning_under_review": "inquiry",
-    "warning_closed": "won",
-    "prevented": "won",
-    "won": "won",
-    "lost": "lost",
-}
-_DECIMALS = {"ISK": 2, "UGX": 2, "MGA": 0}  # Where Stripe differs from ISO 4217.
 _PARENT_PATHS = {
     "ch": "charges",
     "py": "charges",
@@ -60,42 +50,6 @@ _KEYED = Ability(
 )
 
 
-class _Identified(Struct):
-    id: str
-
-
-class _Charge(_Identified):
-    status: str = ""
-    created: int | None = None
-    amount_refunded: int = 0
-    disputed: bool = False
-    payment_method_details: msgspec.Raw = msgspec.Raw(b"null")
-
-
-class _PaymentIntent(_Identified):
-    status: str
-    amount: int
-    currency: str
-    amount_capturable: int = 0
-    amount_received: int = 0
-    created: int | None = None
-    livemode: bool | None = None
-    metadata: dict[str, Any] | None = None
-    latest_charge: _Charge | str | None = None
-    last_payment_error: dict[str, Any] | None = None
-
-
-class _Child(_Identified):
-    """A refund, dispute, charge or Checkout Session."""
-
-    status: str | None = None
-    amount: int = 0
-    created: int | None = None
-    metadata: dict[str, Any] | None = None
-    payment_intent: str | None = None
-    client_reference_id: str | None = None
-
-
 Row = TypeVar("Row")
 
 
@@ -109,7 +63,7 @@ class _Error(Struct):
     code: str | None = None
     decline_code: str | None = None
     message: str | None = None
-    payment_intent: _Identified | None = None
+    payment_intent: Identified | None = None
 
 
 class _Outcome(Struct):
@@ -164,17 +118,17 @@ class Stripe(Client):
         return scheme.verify(delivery, secrets)
 
     async def check(self, line: Line) -> None:
-        await self._get(line, "payment_intents?limit=1", _Page[_Identified])
+        await self._get(line, "payment_intents?limit=1", _Page[Identified])
 
     async def read(self, line: Line, ask: Ask) -> Snapshot | Alias:
         prefix = ask.subject.partition("_")[0]
         if prefix == "cs":
-            session = await self._get(line, f"checkout/sessions/{ask.subject}", _Child)
+            session = await self._get(line, f"checkout/sessions/{ask.subject}", Child)
             return Alias(session.payment_intent, self._session_reference(session), final=session.status != "open")
         if prefix in _PARENT_PATHS:
-            return Alias((await self._get(line, f"{_PARENT_PATHS[prefix]}/{ask.subject}", _Child)).payment_intent)
+            return Alias((await self._get(line, f"{_PARENT_PATHS[prefix]}/{ask.subject}", Child)).payment_intent)
         path = f"payment_intents/{ask.subject}?expand%5B%5D=latest_charge"
-        payment = await self._get(line, path, _PaymentIntent)
+        payment = await self._get(line, path, PaymentIntent)
         if payment.id != ask.subject:
             raise Fault("unreadable", "the gateway answered with another payment")
         return await self._complete(line, ask, payment)
@@ -183,14 +137,14 @@ class Stripe(Client):
         self, line: Line, asks: Mapping[str, Ask], first: int, last: int
     ) -> AsyncIterator[dict[str, Snapshot]]:
         query = urlencode({"created[gte]": first, "created[lte]": last, "expand[]": "data.latest_charge"})
-        async for page in self._pages(line, f"payment_intents?{query}", _PaymentIntent):
+        async for page in self._pages(line, f"payment_intents?{query}", PaymentIntent):
             sights = {each.id: self._first_sight(asks[each.id], each) for each in page if each.id in asks}
             yield {subject: snapshot for subject, (snapshot, missing) in sights.items() if not missing}
 
-    def _first_sight(self, ask: Ask, payment: _PaymentIntent) -> tuple[Snapshot, list[str]]:
+    def _first_sight(self, ask: Ask, payment: PaymentIntent) -> tuple[Snapshot, list[str]]:
         """What the payment itself shows, and what there is a sign of that takes a request of its own."""
-        charge = payment.latest_charge if isinstance(payment.latest_charge, _Charge) else _Charge(payment.id)
-        snapshot, known = _snapshot(payment, charge, ask.known, self.link.reference_key), ask.known
+        charge = payment.latest_charge if isinstance(payment.latest_charge, Charge) else Charge(payment.id)
+        snapshot, known = snapshot_of(payment, charge, ask.known, self.link.reference_key), ask.known
         claimed = "".join([claim.shows for claim in ask.claims])
         signs = {
             "refunds": charge.amount_refunded
@@ -202,18 +156,18 @@ class Stripe(Client):
         }
         return snapshot, [name for name, sign in signs.items() if sign]
 
-    async def _complete(self, line: Line, ask: Ask, payment: _PaymentIntent) -> Snapshot:
+    async def _complete(self, line: Line, ask: Ask, payment: PaymentIntent) -> Snapshot:
         snapshot, missing = self._first_sight(ask, payment)
         of_payment = f"?payment_intent={payment.id}"
         if "refunds" in missing:
-            refunds = await self._all(line, "refunds" + of_payment, _Child)
-            snapshot = replace(snapshot, refunds=_movements(refunds, snapshot.currency, _REFUND_STATES, "pending"))
+            refunds = await self._all(line, "refunds" + of_payment, Child)
+            snapshot = replace(snapshot, refunds=refunds_of(refunds, snapshot.currency))
         if "disputes" in missing:
-            disputes = await self._all(line, "disputes" + of_payment, _Child)
-            snapshot = replace(snapshot, disputes=_movements(disputes, snapshot.currency, _DISPUTE_STATES, "open"))
+            disputes = await self._all(line, "disputes" + of_payment, Child)
+            snapshot = replace(snapshot, disputes=disputes_of(disputes, snapshot.currency))
         if "session" in missing:
             try:
-                sessions = await self._all(line, "checkout/sessions" + of_payment, _Child)
+                sessions = await self._all(line, "checkout/sessions" + of_payment, Child)
             except Fault as fault:
                 # A restricted key need not see Checkout, and it has just read the payment.
                 if fault.kind not in ("credentials", "not_found"):
@@ -223,14 +177,14 @@ class Stripe(Client):
                 snapshot = replace(snapshot, session_id=session.id, reference=self._session_reference(session))
         return snapshot
 
-    def _session_reference(self, session: _Child) -> str | None:
+    def _session_reference(self, session: Child) -> str | None:
         return usable_reference(session.client_reference_id or (session.metadata or {}).get(self.link.reference_key))
 
     async def find_charge(self, line: Line, intent: Intent) -> str | None:
         since = int((intent.created_at - _CHARGE_LOOKBACK).timestamp())
         query = urlencode({"customer": (intent.method or {})["customer"], "created[gte]": since})
-        payments = await self._all(line, f"payment_intents?{query}", _PaymentIntent)
-        return next((each.id for each in payments if _tag(each.metadata) == intent.tag), None)
+        payments = await self._all(line, f"payment_intents?{query}", PaymentIntent)
+        return next((each.id for each in payments if tag_in(each.metadata) == intent.tag), None)
 
     async def list_events(self, line: Line, since: datetime) -> AsyncIterator[list[Event]]:
         # Stripe filters by at most 20 exact types, and we use more.
@@ -246,7 +200,7 @@ class Stripe(Client):
     def prepare(self, intent: Intent, snapshot: Snapshot | None, reference: str) -> Wire:
         if intent.kind == "void":
             return Wire(f"payment_intents/{intent.payment_id}/cancel", "")
-        amount = _to_stripe(intent.amount, intent.currency)
+        amount = to_stripe(intent.amount, intent.currency)
         fields: dict[str, object]
         match intent.kind:
             case "capture":
@@ -290,86 +244,6 @@ class Stripe(Client):
                 return
             after = f"&starting_after={page.data[-1].id}"
         raise Fault("unreadable", f"the gateway's list has more than {_PAGES_MAX} pages")
-
-
-def _from_stripe(amount: int, currency: str) -> int:
-    return money.rescale(amount, _DECIMALS[currency], money.decimals(currency)) if currency in _DECIMALS else amount
-
-
-def _to_stripe(amount: int, currency: str) -> int:
-    common.require_round_thousandths("Stripe", amount, currency)
-    return money.rescale(amount, money.decimals(currency), _DECIMALS[currency]) if currency in _DECIMALS else amount
-
-
-def _time(seconds: int | None) -> datetime | None:
-    return datetime.fromtimestamp(seconds, UTC) if seconds else None
-
-
-def _tag(metadata: dict[str, Any] | None) -> str | None:
-    return common.first_tag(*(metadata or {}).values())
-
-
-def _movements(
-    rows: list[_Child], currency: str, states: dict[str, MovementState], otherwise: MovementState
-) -> tuple[Movement, ...]:
-    return tuple(
-        Movement(
-            row.id,
-            _from_stripe(row.amount, currency),
-            states.get(row.status or "", otherwise),
-            _tag(row.metadata),
-            _time(row.created),
-        )
-        for row in reversed(rows)
-    )
-
-
-def _snapshot(payment: _PaymentIntent, charge: _Charge, known: Snapshot | None, reference_key: str) -> Snapshot:
-    currency = payment.currency.upper()
-    status = _STATUSES.get(payment.status, "unknown")
-    if payment.status == "requires_payment_method" and (payment.last_payment_error or charge.status == "failed"):
-        status = "failed"
-    held = _from_stripe(payment.amount_capturable, currency) if status == "authorized" else 0
-    return Snapshot(
-        status=status,
-        gateway_status=payment.status,
-        amount=_from_stripe(payment.amount, currency),
-        currency=currency,
-        held=held,
-        captures=() if status == "unknown" else _captures(payment, charge, known.captures if known else ()),
-        mode=None if payment.livemode is None else "live" if payment.livemode else "test",
-        reference=usable_reference((payment.metadata or {}).get(reference_key)),
-        tag=_tag(payment.metadata),
-        multi_capture=held > 0 and _allows_several_captures(charge),
-        created_at=_time(payment.created),
-    )
-
-
-def _allows_several_captures(charge: _Charge) -> bool:
-    details = msgspec.json.decode(charge.payment_method_details) or {}
-    return ((details.get("card") or {}).get("multicapture") or {}).get("status") == "available"
-
-
-def _captures(payment: _PaymentIntent, charge: _Charge, known: tuple[Movement, ...]) -> tuple[Movement, ...]:
-    """Stripe shows only a running total, so each rise is one capture: ours by its metadata, or someone else's."""
-    if charge.status == "failed":
-        return tuple(replace(each, state="failed") for each in known if each.id.partition(":")[0] == charge.id)
-    currency = payment.currency.upper()
-    received = _from_stripe(payment.amount_received, currency)
-    rise = received - total(known, "succeeded")
-    if rise < 0:
-        return ()
-    captures = list(known)
-    for name, value in (payment.metadata or {}).items():
-        if is_tag(name) and str(value).isdecimal() and all(each.tag != name for each in known):
-            amount = _from_stripe(int(value), currency)
-            if 0 < amount <= rise:
-                captures.append(Movement(f"{charge.id}:{name}", amount, "succeeded", name))
-                rise -= amount
-    if rise:
-        first = all(each.id.partition(":")[0] != charge.id for each in captures)
-        captures.append(Movement(charge.id if first else f"{charge.id}:{received}", rise, "succeeded"))
-    return tuple(captures)
 
 
 def _answer(intent: Intent, reply: Reply) -> Answer:
