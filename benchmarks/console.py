@@ -52,7 +52,16 @@ async def _pages(run: Run) -> dict[str, str]:
     order = await run.scalar("SELECT max(order_id) FROM intents WHERE tenant_id = 't0' AND state = 'pending'")
     payment = await run.scalar("SELECT id FROM payments WHERE tenant_id = 't0' AND order_id = %s", order)
     event = await run.scalar("SELECT id FROM events WHERE tenant_id = 't0' AND subject = %s", payment)
-    across = ["/", "/?span=day", "/tenants", "/settings", "/new-tenant", "/search?q=t99", f"/search?q={event}"]
+    across = [
+        "/",
+        "/?span=day",
+        "/flagged",
+        "/tenants",
+        "/settings",
+        "/new-tenant",
+        "/search?q=t99",
+        f"/search?q={event}",
+    ]
     within = [
         *("", "?span=day", "/search?q=order-", f"/search?q={payment}", "/audit", "/settings", "/accounts/stripe"),
         *("/orders", "/orders?status=open", "/orders?attention=on", f"/orders/{order}"),

@@ -13,6 +13,12 @@ def gateways() -> dict[str, Spec]:
     return {name: client.spec for name, client in GATEWAYS.items()}
 
 
+async def takes_secret(context: Context, caller: Caller, tenant_id: str, account_id: str) -> bool:
+    """A gateway that does not sign its webhooks has a secret URL instead."""
+    await context.admit(caller, "read", tenant_id)
+    return (await context.directory.account(tenant_id, account_id)).client.signs_webhooks
+
+
 async def add_secret(context: Context, caller: Caller, tenant_id: str, account_id: str, secret: str) -> None:
     """The earlier secrets stay, so deliveries signed with either are accepted."""
     account = await _current(context, caller, tenant_id, account_id)

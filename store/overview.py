@@ -13,9 +13,9 @@ _TENANTS = "t.id BETWEEN :first AND :last"
 _REVIEW = "intents AS i WHERE tenant_id = t.id AND needs_review"
 _RETRYING = """
     intents AS i WHERE tenant_id = t.id AND state IN ('scheduled', 'sending', 'pending') AND state <> ''
-    AND NOT needs_review AND updated_at > created_at AND (
+    AND NOT needs_review AND (paused OR updated_at > created_at AND (
         SELECT outcome FROM attempts WHERE (tenant_id, order_id, intent_key) = (i.tenant_id, i.order_id, i.key)
-        AND outcome <> 'sending' ORDER BY number DESC LIMIT 1) IN ('busy', 'unavailable', 'unknown')"""
+        AND outcome <> 'sending' ORDER BY number DESC LIMIT 1) IN ('busy', 'unavailable', 'unknown'))"""
 
 
 def _count(rows: str) -> str:
@@ -26,7 +26,7 @@ class Trouble(Struct):
     tenant: str
     name: str
     review: int
-    retrying: int
+    retrying: int  # Or paused one by one.
     flagged: int
     pauses: int
 

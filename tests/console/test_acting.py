@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from gateways.registry import GATEWAYS
 from tests.console.client import Console
 from tests.console.scene import MARKUP, doubtful_capture, failing_subscription, stuck_capture
 from tests.support.shop import Api
@@ -61,7 +62,7 @@ def test_a_bulk_action_shows_its_count_and_needs_a_reason(shop, owner):
 def test_a_call_in_doubt_is_put_first_and_resolved(shop, owner):
     order = doubtful_capture(shop)
     shop.service.sql("UPDATE intents SET needs_review = true, code = 'not_seen' WHERE tenant_id = %s", shop.id)
-    assert "Calls to review1" in owner.get(f"/t/{shop.id}").text
+    assert "Intents to review1" in owner.get(f"/t/{shop.id}").text
     [resolve] = [each for each in owner.get(f"/t/{shop.id}/queue", view="needs_review").links if "/resolve" in each]
 
     wrong = owner.submit(resolve, outcome="succeeded", gateway_id="ch_none", reason="Looked")
@@ -74,6 +75,33 @@ def test_a_call_in_doubt_is_put_first_and_resolved(shop, owner):
 
     owner.submit(f"/t/{shop.id}/orders/{order}/dismiss/intent_failed", reason="Not shipping")
     assert shop.order(order)["attention"] == []
+
+
+def test_a_force_that_overrules_a_warning_says_so(shop, owner):
+    force = f"/t/{shop.id}/orders/{doubtful_capture(shop)}/intents/capture/force"
+    assert "cannot move twice" in owner.get(force).text
+
+    shop.service.sql(
+        "UPDATE intents SET needs_review = true, code = 'possible_duplicate' WHERE tenant_id = %s", shop.id
+    )
+
+    assert "may move the money twice" in owner.get(force).text
+
+
+@pytest.mark.parametrize("name", GATEWAYS)
+def test_each_gateway_is_connected_by_its_form(service, sandbox, owner, name):
+    gateway = sandbox.merchant(name)
+    account = gateway.account()
+    owner.submit("/new-tenant", id=f"at-{name}", name=name)
+
+    page = owner.submit(f"/t/at-{name}/new-account?gateway={name}", **account, **account["credentials"])
+    [gateway.webhook_url] = re.findall(r"<code>(http\S+)</code>", page.html)
+    if add_secret := [each for each in page.links if each.endswith("/add-secret")]:
+        owner.submit(add_secret[0], webhook_secrets=account["webhook_secrets"][0])
+
+    gateway.pay(1000, reference="1001")
+    assert set(gateway.deliver_new()) == {200}
+    assert "The last event was verified" in owner.get(page.path).text
 
 
 def test_reading_now_and_replaying_both_find_what_no_webhook_told(shop, owner):

@@ -56,7 +56,9 @@ def test_another_tenants_pages_do_not_exist(service, scene, pages, shop):
 
     assert {console.get(address).status for address in pages} == {404}
     assert {console.post(address, page.fields | ours).status for address, page in forms_among(pages).items()} == {404}
-    assert {console.get(path).status for path in ("/tenants", "/new-tenant", "/settings", "/new-key")} == {403}
+    assert {console.get(path).status for path in ("/flagged", "/tenants", "/new-tenant", "/settings", "/new-key")} == {
+        403
+    }
     assert "Nothing matches" in console.get("/search", q=scene.payment).text
 
 
@@ -67,7 +69,13 @@ def test_nothing_is_shown_before_signing_in(service, pages):
 
 
 def test_outside_text_stays_text(scene, pages, owner):
-    shown = [*pages.values(), owner.get("/"), owner.get("/search", q=MARKUP), owner.get("/search", q=scene.odd)]
+    shown = [
+        *pages.values(),
+        owner.get("/"),
+        owner.get("/flagged"),
+        owner.get("/search", q=MARKUP),
+        owner.get("/search", q=scene.odd),
+    ]
 
     assert sum(MARKUP in page.text for page in shown) > 10
     for page in shown:

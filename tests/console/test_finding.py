@@ -10,8 +10,9 @@ def test_the_overview_says_whose_money_is_stuck_and_why(scene, owner):
         assert "42.00 USD Gateway busy; no money moved" in page.text
         assert "was the secret changed?" in page.text
         assert f"{scene.home}/orders/{scene.stuck}" in page.links
+    assert f"{scene.home}/orders/{scene.overpaid}" in owner.get("/flagged").links
     text = owner.get(scene.home).text
-    assert all(each in text for each in ("Calls retrying1", "Unmatched payments1", "Every void is paused"))
+    assert all(each in text for each in ("Retrying or paused1", "Unmatched payments1", "Every void is paused"))
 
 
 def test_the_charts_count_each_event_and_call_once(scene, owner):
@@ -21,8 +22,8 @@ def test_the_charts_count_each_event_and_call_once(scene, owner):
 
     for text in (owner.get(scene.home).text, owner.get(scene.home, span="day").text):
         assert received in text
-        assert "Money calls1 succeeded" in text
-        assert "s at worst" in text
+        assert "Outcomes of intents1 succeeded" in text
+        assert "s at its peak" in text
     [row] = scene.shop.service.sql("SELECT sum(CASE tenant_id WHEN '' THEN -events ELSE events END) FROM activity")
     assert row["sum"] == 0
 

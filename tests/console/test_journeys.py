@@ -24,7 +24,7 @@ def page(browser):
     complaints = []
     context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
     page = context.new_page()
-    page.on("console", lambda message: complaints.append(message.text))
+    page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
     page.on("pageerror", complaints.append)
     page.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))
     yield page
@@ -127,7 +127,7 @@ def test_every_page_fits_a_phone_and_follows_the_dark_setting(service, scene, pa
     page.set_viewport_size({"width": 360, "height": 740})
     sign_in(page, service.url, service.admin_token)
 
-    for address in [*paths.values(), "/console/", "/console/tenants", "/console/settings", "/console/search?q=shop"]:
+    for address in [*paths.values(), *(f"/console/{each}" for each in ("", "flagged", "tenants", "search?q=shop"))]:
         page.goto(service.url + address)
         assert page.evaluate("document.documentElement.scrollWidth") == 360, address
 

@@ -34,17 +34,17 @@ def of_activity(buckets: Sequence[Bucket]) -> list[Chart]:
     }
     calls = {
         ("Succeeded", "good"): [each.succeeded for each in buckets],
-        ("Setbacks", "warn"): [each.retried for each in buckets],
+        ("Busy or unclear", "warn"): [each.retried for each in buckets],
         ("Failed", "bad"): [each.failed for each in buckets],
     }
     lags = [each.lag_seconds or 0.0 for each in buckets]
     starts = [each.start for each in buckets]
     received = sum(each.events + each.ignored for each in buckets)
-    peak = f"{_duration(max(lags))} at worst" if any(lags) else "None"
+    peak = f"{_duration(max(lags))} at its peak" if any(lags) else "None"
     return [
         _chart("Events", f"{received:,} received", starts, events, _number),
-        _chart("Lag from event to order", peak, starts, {("Mean lag", "busy"): lags}, _duration),
-        _chart("Money calls", f"{sum(each.succeeded for each in buckets):,} succeeded", starts, calls, _number),
+        _chart("Mean lag from event to order", peak, starts, {("Lag", "busy"): lags}, _duration),
+        _chart("Outcomes of intents", f"{sum(each.succeeded for each in buckets):,} succeeded", starts, calls, _number),
     ]
 
 

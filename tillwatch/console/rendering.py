@@ -1,5 +1,6 @@
 """Templates, and the addresses that they link to."""
 
+from datetime import UTC, datetime
 from secrets import token_urlsafe
 from urllib.parse import quote, urlencode
 
@@ -45,6 +46,7 @@ _templates.globals.update(
     OUTCOMES=wording.OUTCOMES,
     GATEWAYS=onboarding.gateways(),
 )
+_templates.tests["future"] = lambda moment: moment > datetime.now(UTC)
 _templates.filters.update(
     money=money.display,
     words=wording.words,

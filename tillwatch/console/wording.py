@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from operations.overview import COUNT_MAX
 
 FLAGS = {
-    "needs_review": "A money call needs a person: force, cancel or resolve it.",
+    "needs_review": "An intent needs a person: force, cancel or resolve it.",
     "intent_failed": "A capture, refund or void failed, and has not been tried again.",
     "overpaid": "More was captured than the order's amount. Refund the excess.",
     "paid_after_cancel": "The order was canceled, but money is held or captured.",
@@ -77,4 +77,4 @@ def relative(moment: datetime) -> str:
     for size, unit in _UNITS:
         if whole := int(abs(seconds) // size):
             return f"in {whole} {unit}" if seconds > 0 else f"{whole} {unit} ago"
-    return "just now"
+    return "in a moment" if seconds > 0 else "just now"

@@ -17,7 +17,8 @@ _NEVER_SHOWN = "Stored sealed, and never shown again."
 
 
 async def one(visit: Visit) -> Response:
-    return visit.show("account", account=await _account(visit))
+    takes_secret = await onboarding.takes_secret(*visit.on_tenant, visit.segment("account"))
+    return visit.show("account", account=await _account(visit), takes_secret=takes_secret)
 
 
 async def _account(visit: Visit) -> AccountView:
@@ -149,7 +150,7 @@ async def replace_credentials(visit: Visit) -> Form:
         visit,
         account,
         title="Replace the credentials",
-        about="Calls use the new ones within two seconds, and work that was waiting resumes.",
+        about="All are replaced, the optional ones too. They are in use within two seconds.",
         fields=_credential_fields(_spec(account)),
         button="Replace credentials",
         act=lambda values: _save(visit, account, _credentials(_spec(account), values)),

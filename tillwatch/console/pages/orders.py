@@ -5,7 +5,7 @@ from typing import get_args
 from starlette.responses import Response
 
 from ledger.orders import Status
-from operations import orders, timeline
+from operations import orders, platform, timeline
 from operations.inputs import Dismissal, parse
 from operations.sessions import Done
 from tillwatch.console import wording
@@ -20,6 +20,10 @@ async def listing(visit: Visit) -> Response:
     status = visit.choice("status", get_args(Status))
     found = await orders.page(*visit.on_tenant, status=status, attention=bool(visit.query("attention")), **visit.paging)
     return visit.show("orders", page=found, statuses=get_args(Status))
+
+
+async def flagged_anywhere(visit: Visit) -> Response:
+    return visit.show("flagged", page=await platform.attention_page(visit.context, visit.caller, **visit.paging))
 
 
 async def one(visit: Visit) -> Response:
@@ -72,6 +76,7 @@ async def dismiss(visit: Visit) -> Form:
 
 
 ROUTES = [
+    page("/flagged", flagged_anywhere),
     page("/t/{tenant}/orders", listing),
     page("/t/{tenant}/orders/{order}", one),
     page("/t/{tenant}/audit", audit_trail),

@@ -8,6 +8,7 @@ from starlette.responses import Response
 from ledger import money
 from ledger.abilities import Kind
 from ledger.intents import State
+from ledger.sending import OVERRULED_BY_FORCE
 from ledger.steering import Action
 from operations import accounts, intents, steering, timeline
 from operations.inputs import Resolution, Selection, parse
@@ -36,10 +37,11 @@ _ABOUT_ONE = {
     "force": "It is tried now, even past its limits. The gateway is read first, so the money cannot move twice.",
     "cancel": "It is never sent again. If an attempt's outcome is unknown, it stays pending until that is settled.",
 }
+_UNSAFE = "{} Forcing overrules this warning, and may move the money twice. Look at the gateway first."
 _ABOUT_ALL = {
     "pause": "Nothing is sent until you resume. Intents that come later are held too.",
     "resume": "Lifts the tenant-wide pause. Intents that were paused one by one stay paused.",
-    "force": "Each is tried now, after a read. Those paused one by one, set for later or in doubt are left alone.",
+    "force": "Each is tried now, after a read. Any that is paused by itself, set for later or unsafe to send is left.",
     "cancel": "None is sent again, and this cannot be undone. Calls that the gateway has accepted are left alone.",
 }
 
@@ -93,6 +95,7 @@ def _standing(intent: IntentView) -> str:
 async def steer_one(action: Action, visit: Visit) -> Form:
     intent, back = await _intent_and_way_back(visit)
     place = (*visit.on_tenant, intent["order"], intent["key"])
+    unsafe = action == "force" and intent["code"] in OVERRULED_BY_FORCE
 
     async def act(values: Values) -> Done:
         after = await steering.steer(*place, action, reason_in(values))
@@ -104,11 +107,11 @@ async def steer_one(action: Action, visit: Visit) -> Form:
 
     return Form(
         title=f"{action.capitalize()} this {intent['kind']}",
-        about=_ABOUT_ONE[action],
+        about=_UNSAFE.format(intent["detail"]) if unsafe else _ABOUT_ONE[action],
         facts=_facts(intent),
         fields=[REASON],
         button=f"{action.capitalize()} {intent['kind']}",
-        dangerous=action == "cancel",
+        dangerous=unsafe or action == "cancel",
         section="queue",
         back=back,
         act=act,
@@ -167,7 +170,7 @@ async def steer_all(action: Action, visit: Visit) -> Form:
         ],
         facts=reach if chosen else {},
         fields=[REASON] if chosen else [],
-        button=f"{action.capitalize()} {wording.counted(count, noun)}",
+        button=f"{action.capitalize()} {'' if action == 'pause' else 'up to '}{wording.counted(count, noun)}",
         dangerous=action == "cancel",
         section="queue",
         back=back,

@@ -12,7 +12,7 @@ from tillwatch.console.rendering import url
 from tillwatch.console.visits import Visit, page
 
 _ROLES = {
-    "read": "Read: sees orders, calls and events",
+    "read": "Read: sees orders, intents and events",
     "app": "App: also registers orders and moves money",
     "operator": "Operator: also pauses, forces, cancels and replays",
     "admin": "Admin: also changes accounts, keys and subscriptions",
