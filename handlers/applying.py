@@ -182,9 +182,10 @@ def attach_charge(books: Books, charge: Intent, payment_id: str) -> None:
 
 def _put(books: Books, before: Payment, payment: Payment, causes: list[Cause] | tuple[()]) -> Payment:
     """A read that shows nothing new leaves no audit row and no new version."""
-    payment = books.put_payment(payment)
-    if replace(payment, checked_at=before.checked_at, mode=before.mode) == before:
-        return payment
+    if payment.snapshot == before.snapshot:
+        payment = books.put_payment(payment)
+        if replace(payment, checked_at=before.checked_at, mode=before.mode) == before:
+            return payment
     payment = books.put_payment(replace(payment, changed_at=books.now))
     # A charge or session that only led us to the payment is not shown on the order, so it does not change it.
     only_led_here = payment.alias_of and before.order_id is None
@@ -199,7 +200,7 @@ def _dated(snapshot: Snapshot, known: Snapshot | None, now: datetime) -> Snapsho
     """Where the gateway gives a movement no time, it gets the time at which it was first seen."""
     for name in ("captures", "refunds", "disputes"):
         movements = getattr(snapshot, name)
-        if any(each.at is None for each in movements):
+        if movements and any(each.at is None for each in movements):
             seen = {each.id: each.at for each in getattr(known, name, ())}
             dated = tuple(each if each.at else replace(each, at=seen.get(each.id) or now) for each in movements)
             snapshot = replace(snapshot, **{name: dated})

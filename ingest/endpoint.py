@@ -1,6 +1,7 @@
 """POST /webhooks/{tenant}/{account}, and /webhooks/_platform/{platform}."""
 
 import hmac
+import re
 import time
 
 from starlette.requests import ClientDisconnect
@@ -16,6 +17,7 @@ from tenants.accounts import PLATFORM_PLACE, Account
 from tenants.platforms import Platforms
 from verify.events import Delivery, Event, NotAuthentic
 
+WEBHOOK_PATH = re.compile(r"/webhooks/(?P<tenant>[^/]+)/(?P<account>[^/]+)(?:/(?P<token>.*))?")
 BODY_BYTES_MAX = 1 << 20
 _FETCH_SECONDS = 4  # For a certificate. Gateways give us about five to answer.
 
@@ -44,11 +46,11 @@ class WebhookEndpoint:
 
     async def _take(self, scope: Scope, receive: Receive) -> bytes:
         place = scope["path_params"]
-        if place["tenant"] == PLATFORM_PLACE and "token" not in place:
+        if place["tenant"] == PLATFORM_PLACE and not place["token"]:
             return await self._take_for_platform(place["account"], scope, receive)
         account = await self._directory.account(place["tenant"], place["account"])
         token = "" if account.client.signs_webhooks else account.secrets.url_token
-        if not hmac.compare_digest(token.encode(), place.get("token", "").encode()):
+        if not hmac.compare_digest(token.encode(), place["token"].encode()):
             raise NotFound("account_not_found", "There is no such account.")
         delivery = await _delivery(scope, receive, account.client.link.webhook_url)
         events = await self._verify(account, delivery)

@@ -106,6 +106,8 @@ def derive(dossier: Dossier) -> Order:
         charged_back=charged_back,
     )
     found = set(causes(order, dossier))
+    if not found:
+        return replace(order, status=_status(order, processing), attention=(), dismissed=())
     dismissed = tuple(cause for cause in order.dismissed if cause in found)
     attention = tuple(sorted({flag_of(cause) for cause in found.difference(dismissed)}))
     return replace(order, status=_status(order, processing), attention=attention, dismissed=dismissed)

@@ -12,13 +12,14 @@ from starlette.responses import RedirectResponse
 from starlette.routing import Mount, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from ingest.endpoint import WebhookEndpoint
+from ingest.endpoint import WEBHOOK_PATH, WebhookEndpoint
 from operations import monitoring
 from operations.context import Context
 from runtime import logs
 from runtime.observing import Observer
 from tillwatch import settings, wiring
 from tillwatch.api.application import create_api
+from tillwatch.api.shortcut import order_status
 from tillwatch.console.application import create_console
 from tillwatch.settings import Settings
 
@@ -26,20 +27,27 @@ log = structlog.get_logger()
 
 
 class Application(Starlette):
+    context: Context
+    webhooks: WebhookEndpoint
+
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
             # Routed as sent, still percent-encoded. Otherwise orders/A%2Fcancel would cancel the order A.
             scope["path"] = scope["raw_path"].decode("latin-1")
-        await super().__call__(scope, receive, send)
+            # The two busiest requests go round the middleware, which would add a sixth to a webhook's cost.
+            if scope["method"] == "POST" and (place := WEBHOOK_PATH.fullmatch(scope["path"])):
+                scope["path_params"] = place.groupdict("")
+                return await self.webhooks(scope, receive, send)
+            if answer := await order_status(self.context, scope):
+                return await answer(scope, receive, send)
+        return await super().__call__(scope, receive, send)
 
 
 @contextlib.asynccontextmanager
-async def _lifespan(loaded: Settings, application: Starlette) -> AsyncIterator[None]:
+async def _lifespan(loaded: Settings, application: Application) -> AsyncIterator[None]:
     async with wiring.open_context(loaded) as context, monitoring.reporting(context, "server"):
-        webhooks = WebhookEndpoint(context)
+        application.context, application.webhooks = context, WebhookEndpoint(context)
         application.router.routes += [
-            Route("/webhooks/{tenant}/{account}", webhooks, methods=["POST"]),
-            Route("/webhooks/{tenant}/{account}/{token:path}", webhooks, methods=["POST"]),
             Route("/console", RedirectResponse("/console/")),
             Mount("/console", create_console(context)),
             Mount("", create_api(context)),

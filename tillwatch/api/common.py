@@ -17,12 +17,12 @@ from tenants.access import Caller
 TENANT = "/v1/tenants/{tenant}"
 
 
-def _decoded_name(segment: str) -> str:
+def decoded_name(segment: str) -> str:
     return names.checked_name(unquote(segment.encode("latin-1"), errors="strict"))
 
 
 NameInPath = Annotated[
-    str, Path(description="The merchant's own text, percent-encoded."), AfterValidator(_decoded_name)
+    str, Path(description="The merchant's own text, percent-encoded."), AfterValidator(decoded_name)
 ]
 SlugInPath = Annotated[str, Path(pattern=names.SLUG_PATTERN)]
 Wait = Annotated[float, Query(ge=0, le=WAIT_SECONDS_MAX, description="Seconds to wait at most.")]

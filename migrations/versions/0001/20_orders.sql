@@ -2,7 +2,7 @@
 -- planner may pick that index for a lookup by key while a new table has no statistics, and scan a whole tenant.
 
 CREATE TABLE orders (
-    tenant_id text COLLATE "C" NOT NULL REFERENCES tenants,
+    tenant_id text COLLATE "C" NOT NULL,
     id text COLLATE "C" NOT NULL,
     reference text COLLATE "C" NOT NULL,
     amount bigint NOT NULL,
