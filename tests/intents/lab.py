@@ -22,9 +22,10 @@ _TIMES = {
     "holds": ("created_at",),
 }
 _BACKED_UP = ("orders", "payments", "intents", "attempts", "reads", "audit")
+# A webhook's read is due a moment after it, so that is waited for too.
 _BUSY = """
     SELECT subject FROM reads JOIN budgets USING (tenant_id, account_id)
-    WHERE tenant_id = %s AND (lease IS NOT NULL OR greatest(due_at, blocked_until) <= now())
+    WHERE tenant_id = %s AND (lease IS NOT NULL OR greatest(due_at, blocked_until) <= now() + interval '1 s')
     UNION ALL SELECT intent_key FROM attempts WHERE tenant_id = %s AND outcome = 'sending'"""
 
 
