@@ -115,7 +115,7 @@ class Campaign:
                     return
                 [story] = dice.choices(list(stories.SHARES), list(stories.SHARES.values()))
                 sale = Sale(shop, run.dice("sale", number))
-                sales.create_task(story(sale)).add_done_callback(lambda _: room.release())
+                sales.create_task(run.attempt(story(sale))).add_done_callback(lambda _: room.release())
 
     async def _run_gateways(self, tasks: asyncio.TaskGroup) -> None:
         sides = [GatewaySide(shop, group[n - 1], tasks) for group in self._by_gateway for n, shop in enumerate(group)]
@@ -144,7 +144,8 @@ class Campaign:
         await _together(ending.write_down(shop, turn) for shop in self._shops)
         await asyncio.sleep(1)  # The feed of all tenants lists a change a moment after its commit.
         await _together(follower.catch_up() for follower in [self._platform, *self._followers])
-        self._run.record("end")
+        tracebacks = sum(member.child.log.read_bytes().count(b"Traceback (most") for member in self._cluster.members)
+        self._run.record("end", tracebacks=tracebacks)
 
     async def _show_progress(self) -> None:
         counts = self._run.counts

@@ -37,7 +37,7 @@ class Member:
         self._starts = 0
 
     def start(self) -> None:
-        """A process refuses to start while PostgreSQL or Redis is away, so it is tried again, as a supervisor would."""
+        """A process refuses to start while PostgreSQL is away, so it is tried again, as a supervisor would."""
         self._starts += 1
         ready = f"{self.role} started".encode()
         for tries_left in reversed(range(_START_TRIES)):

@@ -23,7 +23,7 @@ _HIDDEN_SECONDS = 3 * LEASE_SECONDS
 
 async def expire_keys(shop: Shop, database_url: str) -> None:
     for number in itertools.count():
-        await _expire_one(Sale(shop, shop.run.dice("expiry", shop.id, number)), database_url)
+        await shop.run.attempt(_expire_one(Sale(shop, shop.run.dice("expiry", shop.id, number)), database_url))
         shop.weather.clear()
         shop.webhook_delay = 0
         if not await shop.run.storm_lasts(2):

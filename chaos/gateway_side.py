@@ -35,7 +35,7 @@ class GatewaySide:
             self._events_taken, self._entries_taken = len(merchant.events), len(entries)
         work = [self._announce(number, event) for number, event in events]
         for each in work + [self._end(entry) for entry in fresh if entry.state == "pending"]:
-            task = self._tasks.create_task(each)
+            task = self._tasks.create_task(self._shop.run.attempt(each))
             self._busy.add(task)
             task.add_done_callback(self._busy.discard)
         return bool(self._busy)

@@ -29,7 +29,7 @@ async def lane(run: Run, name: str, period: float, actions: Sequence[Action]) ->
     for action in itertools.cycle(dice.sample(actions, len(actions))):
         if not await run.storm_lasts(due - time.monotonic()):
             return
-        await action()
+        await run.attempt(action())
         due = max(due + period * dice.uniform(0.5, 1.5), time.monotonic() - period)
 
 
@@ -58,9 +58,11 @@ class Nemesis:
             [each for each in self._cluster.members if each.role == role and not each.in_trouble]
         )
         member.in_trouble = True
-        await asyncio.to_thread(member.revive, self._run)
-        yield member
-        member.in_trouble = False
+        try:
+            await asyncio.to_thread(member.revive, self._run)
+            yield member
+        finally:
+            member.in_trouble = False
 
     async def _end(self, role: str, how: signal.Signals) -> None:
         async with self._victim(role) as member:

@@ -4,7 +4,10 @@ import asyncio
 import random
 import threading
 import time
+import traceback
 from collections import Counter
+from collections.abc import Awaitable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
@@ -55,10 +58,16 @@ class Run:
             self.faults[fault] += 1
         self.record("fault", fault=fault, **detail)
 
+    async def attempt(self, work: Awaitable[None]) -> None:
+        """An answer that its caller did not expect fails the run, but does not end it: the rest is still judged."""
+        try:
+            await work
+        except Exception as error:
+            self.record("error", what=repr(error), trace=traceback.format_exc())
+
     async def storm_lasts(self, seconds: float) -> bool:
         """Sleeps that long, unless the faults stop first."""
-        try:
-            await asyncio.wait_for(self.calm.wait(), max(seconds, 0.001))
-        except TimeoutError:
-            return True
-        return False
+        if seconds > 0:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.calm.wait(), seconds)
+        return not self.calm.is_set()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from math import inf
 
 from chaos.checker.history import UNSETTLED, Case, Finding, History, Record
 
@@ -13,6 +14,8 @@ _NEEDS_DOUBT = ("key_expired", "out_of_attempts", "outcome_unknown")
 def check(history: History) -> Iterator[Finding]:
     lease = history.records["plan"][0]["lease_seconds"]
     rekeyed = {each["tenant"] for each in history.records["fault"] if each["fault"] == "gateway_key_rotated"}
+    # Their attempts were dated back, so their times excuse nothing.
+    aged = {(each["tenant"], each["order"]) for each in history.records["fault"] if each["fault"] == "keys_expired"}
     for case in history.cases:
         yield from _unasked(case)
         intents = case.intents
@@ -21,7 +24,7 @@ def check(history: History) -> Iterator[Finding]:
             if len(moved) > 1:
                 yield case.finding("moved_twice", f"{asked['key']} made {[each['id'] for each in moved]}")
             if intent := intents.get(asked["key"]):
-                yield from _verdicts(case, intent, moved, lease)
+                yield from _verdicts(case, intent, moved, inf if (case.tenant, case.id) in aged else lease)
                 yield from _rest(case, intent, moved, rekeyed=case.tenant in rekeyed)
             elif asked["outcome"] == "accepted" or moved:
                 yield case.finding("intent_lost", f"{asked['key']} was {asked['outcome']}, and is not stored")

@@ -50,6 +50,7 @@ def _counts(history: History, found: list[Finding]) -> dict[str, str]:
         "Audit rows": f"{len(records['audit']):,}",
         "Process or server faults": _tally(each for each in fired if each in liveliness.PROCESS_FAULTS),
         "Other faults": _tally(each for each in fired if each not in liveliness.PROCESS_FAULTS),
+        "Tracebacks in the logs": str(sum(each["tracebacks"] for each in records["end"])),
         "At rest after": "never" if seconds is None else f"{seconds:.0f} s",
         "Excused": _tally(excuse for _, excuse in excused),
     }
