@@ -5,7 +5,7 @@ from tests.console.scene import Scene
 from tests.support.service import Service
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def service(postgres, redis, tmp_path_factory):
     """Apart from the other tests' service, since the console shows every tenant, and may notify on loopback."""
     directory = tmp_path_factory.mktemp("console")
@@ -20,7 +20,7 @@ def service(postgres, redis, tmp_path_factory):
     assert "Traceback" not in ours.logs(), ours.logs()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def scene(service, sandbox):
     """Only to be looked at."""
     return Scene(service, sandbox)

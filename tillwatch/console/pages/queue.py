@@ -1,5 +1,6 @@
 """The retry queue with its audit trail, and what an operator can do to one intent or to all."""
 
+import time
 from functools import partial
 from typing import get_args
 
@@ -10,7 +11,7 @@ from ledger.abilities import Kind
 from ledger.intents import State
 from ledger.sending import OVERRULED_BY_FORCE
 from ledger.steering import Action
-from operations import accounts, intents, steering, timeline
+from operations import accounts, intents, orders, steering, timeline
 from operations.inputs import Resolution, Selection, parse
 from operations.sessions import Done
 from operations.views import IntentView
@@ -92,15 +93,23 @@ def _standing(intent: IntentView) -> str:
     return f"The {intent['kind']} of {amount} for {intent['order']} {verb} {state}."
 
 
+async def _once_settled(visit: Visit, intent: IntentView) -> IntentView:
+    """Or as it is after a short wait. `intents.get` would not wait for one that needs review."""
+    deadline, version = time.monotonic() + _FORCE_WAIT_SECONDS, 0
+    while intent["state"] in _VIEWS["unsettled"] and (left := deadline - time.monotonic()) > 0:
+        order = await orders.get(*visit.on_tenant, intent["order"], version, left)
+        intent, version = next(each for each in order["intents"] if each["key"] == intent["key"]), order["version"]
+    return intent
+
+
 async def steer_one(action: Action, visit: Visit) -> Form:
     intent, back = await _intent_and_way_back(visit)
-    place = (*visit.on_tenant, intent["order"], intent["key"])
     unsafe = action == "force" and intent["code"] in OVERRULED_BY_FORCE
 
     async def act(values: Values) -> Done:
-        after = await steering.steer(*place, action, reason_in(values))
+        after = await steering.steer(*visit.on_tenant, intent["order"], intent["key"], action, reason_in(values))
         if action == "force":
-            return done(back, f"Forced. {_standing(await intents.get(*place, _FORCE_WAIT_SECONDS))}")
+            return done(back, f"Forced. {_standing(await _once_settled(visit, after))}")
         if action == "cancel" and after["state"] != "canceled":
             return done(back, f"No more attempts will be made. {_standing(after)}")
         return done(back, _standing(after))
@@ -159,7 +168,8 @@ async def steer_all(action: Action, visit: Visit) -> Form:
     async def act(values: Values) -> Done:
         selection = parse(Selection, {"reason": reason_in(values), "kind": kind, "account": account})
         steered = await steering.steer_tenant(*visit.on_tenant, action, selection)
-        return done(back, f"{_DONE[action]} {wording.counted(steered['count'], noun)}.")
+        later = ", and any that come later" if action == "pause" else ""
+        return done(back, f"{_DONE[action]} {wording.counted(steered['count'], noun)}{later}.")
 
     reach = {"Reaches": wording.counted(count, f"unsettled {noun}"), "Account": account or "Every account"}
     return Form(

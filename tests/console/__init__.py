@@ -1,0 +1,1 @@
+"""The console, over plain HTTP and in a browser."""
