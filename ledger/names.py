@@ -17,8 +17,10 @@ _BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\uf
 
 def checked_name(text: str) -> str:
     """A merchant's order id, reference or business key. A look-alike of one would be a second payment."""
-    # An accent can be typed as one character or two, and both look the same.
-    text = unicodedata.normalize("NFC", text)
+    # An accent can be typed as one character or two, and both look the same. Composing joins four characters at most,
+    # and its time grows as the square of a run of accents, so a text that cannot come to fit is left as it is.
+    if len(text) <= 4 * NAME_LENGTH_MAX:
+        text = unicodedata.normalize("NFC", text)
     if not 0 < len(text) <= NAME_LENGTH_MAX:
         raise ValueError(f"must have 1 to {NAME_LENGTH_MAX} characters, and has {len(text)}")
     if not text.isprintable() or _BLANK.search(text):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Annotated, Any, Literal, Self, TypeVar
 from urllib.parse import urlsplit
 
@@ -199,8 +200,8 @@ def parse(shape: type[Shape], given: object) -> Shape:
 def invalid(errors: Iterable[Mapping[str, Any]]) -> Invalid:
     """Names each field and its fault, and never quotes a value, which may be a secret."""
     faults = []
-    for error in errors:
+    for error in islice(errors, 10):
         place = ".".join(ascii(str(part)[:60])[1:-1] for part in error["loc"])
         fault = error["msg"].removeprefix("Value error, ")
         faults.append(f"{place}: {fault}" if place else fault)
-    return Invalid("invalid_request", "; ".join(faults[:10]))
+    return Invalid("invalid_request", "; ".join(faults))

@@ -11,11 +11,12 @@ from starlette.exceptions import HTTPException
 from ledger.errors import Refusal
 from operations.context import Context
 from operations.inputs import invalid
-from runtime.asgi import Malformed, problem
+from runtime.asgi import problem
 from runtime.discovery import exports
 from tillwatch.api import intents, orders
 from tillwatch.api.common import Problem
 from tillwatch.api.gate import Gate
+from tillwatch.api.queries import KnownQueries
 
 
 class Api(FastAPI):
@@ -43,9 +44,10 @@ def create_api(context: Context) -> FastAPI:
     )
     # Routes are tried in order, so the busiest come first.
     busiest = [orders.router, intents.router]
-    for router in busiest + [each for each in exports("tillwatch.api", "router") if each not in busiest]:
+    routers = busiest + [each for each in exports("tillwatch.api", "router") if each not in busiest]
+    for router in routers:
         api.include_router(router)
-    api.add_middleware(Gate, context=context)
+    api.add_middleware(Gate, context=context, queries=KnownQueries(routers))
     for kind in (Refusal, RequestValidationError, HTTPException, Exception):
         api.add_exception_handler(kind, _as_problem)
     return api
@@ -57,8 +59,6 @@ async def _as_problem(_request: Request, error: Exception) -> Response:
             return problem(error)
         case RequestValidationError():
             return problem(invalid({**each, "loc": each["loc"][1:] or each["loc"]} for each in error.errors()))
-        case HTTPException(status_code=400):  # FastAPI parses a few frames deeper than the gate.
-            return problem(Malformed("invalid_json", "The body is nested too deeply."))
         case HTTPException():
             status = HTTPStatus(error.status_code)
             response = problem(Refusal(status.name.lower(), f"{status.description}."), status)

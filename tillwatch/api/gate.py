@@ -1,4 +1,4 @@
-"""What every API request passes first: who is calling, and a bound on the body."""
+"""What every API request passes first: who is calling, and bounds on the query and the body."""
 
 import contextlib
 
@@ -9,15 +9,17 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from ledger.errors import Refusal, Unauthenticated
 from operations.context import Context
 from runtime.asgi import check_json, problem, read_body
+from tillwatch.api.queries import KnownQueries
 
 BODY_BYTES_MAX = 4 << 20
 _PUBLIC = ("/healthz", "/readyz", "/openapi.json")
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, context: Context) -> None:
+    def __init__(self, app: ASGIApp, context: Context, queries: KnownQueries) -> None:
         self._app = app
         self._context = context
+        self._queries = queries
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope["context"] = self._context
@@ -39,6 +41,8 @@ class Gate:
         # Before the body is judged, so that another tenant's path is a 404 whatever is sent to it.
         if scope["path"].startswith("/v1/tenants/"):
             caller.require("read", scope["path"].split("/")[3])
+        if scope["query_string"]:
+            self._queries.check(scope)
         if scope["method"] == "GET":
             return receive
         body = await read_body(receive, headers.get("content-length"), BODY_BYTES_MAX)
