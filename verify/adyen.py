@@ -77,6 +77,9 @@ def verify(delivery: Delivery, secrets: Sequence[str], merchant: str, mode: Mode
         elif claimed not in (None, mode):
             # `live` is unsigned, so a copy with it flipped must not fence out the real item.
             event = Event(id=f"{event.id}:{claimed}", type=event.type, mode=claimed, merchant=merchant)
+        if len(wrappers) > 1:
+            # Each event keeps a body, and the whole batch for each would grow as its square.
+            event.body = msgspec.json.encode({"live": live if claimed else None, "notificationItems": [wrapper]})
         events.append(event)
     return events
 
