@@ -1,8 +1,10 @@
 """What several gateways' clients do alike."""
 
 import asyncio
+import re
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Generic, Literal, TypeVar
 
@@ -11,6 +13,7 @@ import msgspec
 from gateways.contract import Ask, Fault, Shape
 from ledger import money
 from ledger.intents import Answer, Wire, is_tag
+from ledger.snapshots import Snapshot
 from runtime.http import Line, Reply
 from verify.events import Event, gateway_id
 
@@ -19,6 +22,7 @@ DecimalText = Annotated[str, msgspec.Meta(pattern=r"^[0-9]{1,15}(\.[0-9]{1,9})?$
 Value = TypeVar("Value")
 Fetch = Callable[[], Awaitable[tuple[Value, float]]]  # Gives the value, and the seconds for which it is good.
 _KEPT_MAX = 64
+SECRET_LENGTH_MIN = 8  # Hiding a shorter text would spoil ordinary words.
 
 
 def json_wire(path: str, document: Mapping[str, object]) -> Wire:
@@ -28,7 +32,15 @@ def json_wire(path: str, document: Mapping[str, object]) -> Wire:
 
 async def post_json(line: Line, base: str, headers: Mapping[str, str], wire: Wire) -> Reply:
     headers = {**headers, "Content-Type": "application/json"}
-    return await line.request("POST", base + wire.path, headers, wire.body.encode())
+    return without_authorization(await line.request("POST", base + wire.path, headers, wire.body.encode()), headers)
+
+
+def without_authorization(reply: Reply, headers: Mapping[str, str]) -> Reply:
+    """A refusal's words are stored, and may quote an access token or Base64 that only this request knows."""
+    if reply.status >= 400 and (sent := headers.get("Authorization", "").partition(" ")[2]):
+        quoted = b"|".join(re.escape(each.encode()) for each in (sent, sent.replace("/", r"\/")))
+        reply.body = re.sub(quoted, b"[hidden]", reply.body) if len(sent) >= SECRET_LENGTH_MIN else reply.body
+    return reply
 
 
 def body_or_none(reply: Reply, shape: type[Shape]) -> Shape | None:
@@ -85,6 +97,11 @@ async def unless_missing(read: Awaitable[Shape]) -> Shape | None:
 def scope_fault(fault: Fault, what: str) -> Fault:
     """Credentials that have just read the payment lack only a scope, which must not halt the whole account."""
     return Fault("unreadable", f"the credentials may not read {what}") if fault.kind == "credentials" else fault
+
+
+def capture_time(known: Snapshot | None, paid_at: datetime | None) -> datetime | None:
+    """For a capture with no time of its own. One that we were waiting for is better dated by when it is first seen."""
+    return None if known and known.status in ("authorized", "processing") else paid_at
 
 
 def decimal_text(amount: int, currency: str) -> str:

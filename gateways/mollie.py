@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import Annotated, Any, Generic, TypeVar
 from urllib.parse import parse_qs, urlencode, urlsplit
 
+import msgspec
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
@@ -81,6 +82,7 @@ class _Payment(Struct, rename="camel"):
     capture_mode: str | None = None
     created_at: _Time | None = None
     authorized_at: _Time | None = None
+    paid_at: _Time | None = None
     amount_captured: _Money | None = None
     amount_refunded: _Money | None = None
     amount_charged_back: _Money | None = None
@@ -186,6 +188,8 @@ class Mollie(Client):
         return Alias(scheme.payment_of(decode(reply, dict[str, Any])))
 
     async def find_charge(self, line: Line, intent: Intent) -> str | None:
+        if not gateway_id((intent.method or {}).get("customer")):  # An application's charge need not name one.
+            return None
         try:
             async for payment in self._rows(line, f"customers/{_customer(intent)}/payments", _Payment):
                 if _tag(payment.metadata) == intent.tag:
@@ -212,13 +216,17 @@ class Mollie(Client):
             "customerId": _customer(intent),
             "mandateId": (intent.method or {}).get("mandate"),
             "captureMode": None if intent.final else "manual",
-            "webhookUrl": None if self.signs_webhooks else self.link.webhook_url,
+            # The request is stored in clear, so the URL's token is added only on sending.
+            "webhookUrl": None if self.signs_webhooks else self.link.webhook_url.rpartition("/")[0],
             "metadata": ({self.link.reference_key: reference} if fits else {}) | tagged,
         }
         return json_wire("payments", charge)
 
     async def send(self, line: Line, intent: Intent, wire: Wire) -> Answer:
         headers = self._headers | {"Idempotency-Key": intent.idempotency_key}
+        if "webhookUrl" in (sent := msgspec.json.decode(wire.body)):
+            token = self.link.webhook_url.rpartition("/")[2]
+            wire = json_wire(wire.path, sent | {"webhookUrl": f"{sent['webhookUrl']}/{token}"})
         return _answer(intent, await post_json(line, self._base, headers, wire))
 
     async def _get(self, line: Line, path: str, shape: type[Shape]) -> Shape:
@@ -260,7 +268,8 @@ def _movement(payment: _Payment, name: str, row: _Part) -> Movement:
 
 def _whole_capture(payment: _Payment) -> Movement:
     """Most methods are paid with no capture of their own. Once this stands for it, a later row would count twice."""
-    return Movement(payment.id, payment.count(payment.amount_captured) or payment.count(payment.amount), "succeeded")
+    amount = payment.count(payment.amount_captured) or payment.count(payment.amount)
+    return Movement(payment.id, amount, "succeeded", at=payment.paid_at)
 
 
 def _snapshot(payment: _Payment, captures: tuple[Movement, ...], known: Snapshot | None, key: str) -> Snapshot:

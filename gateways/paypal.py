@@ -14,7 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gateways import paypal_orders as orders
-from gateways.common import Expiring, answer_by_status, body_or_none, json_wire
+from gateways.common import Expiring, answer_by_status, body_or_none, json_wire, without_authorization
 from gateways.contract import Ask, Client, Fault, Field, Link, Shape, Spec, decode
 from ledger.abilities import Ability
 from ledger.errors import Unavailable
@@ -120,14 +120,15 @@ class PayPal(Client):
         kind, _, name = ask.subject.partition(":")
         if kind in ("authorization", "capture", "refund") and gateway_id(name):
             return Alias(await self._order_of(line, kind, name))
-        order = await self._get(line, f"/v2/checkout/orders/{ask.subject}", orders.Order)
+        order = await self._get_one(line, f"/v2/checkout/orders/{ask.subject}", orders.Order)
         if order.id != ask.subject:
             raise Fault("unreadable", "the gateway answered with another payment")
         snapshot = replace(orders.snapshot(order, self._reference_field), mode=self.link.mode)
-        return replace(snapshot, disputes=await self._disputes(line, ask, snapshot))
+        snapshot = replace(snapshot, disputes=await self._disputes(line, ask, snapshot))
+        return replace(snapshot, status="unknown", held=0) if orders.hides_a_refund(order, snapshot) else snapshot
 
     async def _order_of(self, line: Line, kind: str, name: str) -> str | None:
-        resource = await self._get(line, f"/v2/payments/{kind}s/{name}", dict[str, Any])
+        resource = await self._get_one(line, f"/v2/payments/{kind}s/{name}", dict[str, Any])
         if order := scheme.order_of(resource):
             return order
         above = {"refund": "capture", "capture": "authorization"}.get(kind)
@@ -218,6 +219,13 @@ class PayPal(Client):
     async def _get(self, line: Line, path: str, shape: type[Shape]) -> Shape:
         return decode(await self._request(line, "GET", path, {}), shape)
 
+    async def _get_one(self, line: Line, path: str, shape: type[Shape]) -> Shape:
+        reply = await self._request(line, "GET", path, {})
+        # The token was taken, so this is about one resource, such as another app's, and must not halt the account.
+        if reply.status == 403 and b'"PERMISSION_DENIED"' in reply.body:
+            raise Fault("unreadable", "the credentials may not read this payment")
+        return decode(reply, shape)
+
     async def _pages(self, line: Line, path: str, first: Mapping[str, str]) -> AsyncIterator[_Page]:
         query = urlencode(first)
         for _ in range(_PAGES_MAX):
@@ -235,7 +243,8 @@ class PayPal(Client):
         """A Fault means that no token could be had. A token can be revoked early, so a 401 is tried once more."""
         for _ in range(2):
             token = await self._tokens.get("", partial(self._fetch_token, line))
-            reply = await line.request(method, self._base + path, {**headers, "Authorization": f"Bearer {token}"}, body)
+            headers = {**headers, "Authorization": f"Bearer {token}"}
+            reply = without_authorization(await line.request(method, self._base + path, headers, body), headers)
             if reply.status != 401:
                 break
             self._tokens.discard("", token)

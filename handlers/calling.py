@@ -3,6 +3,7 @@
 import structlog
 from msgspec.structs import replace
 
+from gateways.common import SECRET_LENGTH_MIN
 from gateways.contract import Fault, FaultKind
 from handlers.applying import ACTOR, attach_charge
 from handlers.budget import Budgets
@@ -49,11 +50,12 @@ async def _attempt(budgets: Budgets, account: Account, intent: Intent, lease_unt
 
 
 def _tidy(text: str | None, account: Account) -> str | None:
-    """A gateway's words are stored and shown, and some gateways quote the credentials."""
+    """A gateway's words are stored and shown, and some gateways quote the credentials or the webhook's URL."""
     if text is None:
         return None
-    for secret in account.secrets.credentials.values():
-        text = text.replace(secret, "[hidden]") if len(secret) >= 8 else text
+    secrets = account.secrets
+    for secret in (*secrets.credentials.values(), *secrets.webhook_secrets, secrets.url_token):
+        text = text.replace(secret, "[hidden]") if len(secret) >= SECRET_LENGTH_MIN else text
     return "".join(filter(str.isprintable, text[:500]))
 
 
