@@ -210,6 +210,11 @@ class _Fold:
     def _done(self, *codes: str) -> list[Item]:
         return [item for item in self._all(*codes) if item.success]
 
+    def _retracted(self, code: str) -> list[Item]:
+        """Successes whose newest version is a refusal. Dates are unsigned, so these are flagged and free nothing."""
+        newest = {item.id: item for item in sorted(self._all(code), key=lambda item: (item.at, item.success))}
+        return [item for item in self._done(code) if not newest[item.id].success]
+
     def snapshot(self, *, automatic: bool, multiple: bool) -> Snapshot:
         opener = self._opener
         bare = Snapshot(
@@ -224,6 +229,8 @@ class _Fold:
         if not (self._baseline or self._done("AUTHORISATION")):
             return bare
         if any(each.currency != self._currency for each in self._done("AUTHORISATION_ADJUSTMENT", "CAPTURE", "REFUND")):
+            return replace(bare, status="unknown")
+        if self._retracted("AUTHORISATION"):
             return replace(bare, status="unknown")
         automatic = self._kind == "sale" if self._kind else automatic
         captures = self._captures(automatic)
@@ -259,7 +266,7 @@ class _Fold:
 
     def _captures(self, automatic: bool) -> tuple[Movement, ...]:
         captures = self._modifications("CAPTURE")
-        failures = self._done("CAPTURE_FAILED")
+        failures = self._done("CAPTURE_FAILED") + self._retracted("CAPTURE")
         strays = [item for item in failures if item.id not in captures]
         announced = total(captures.values(), "succeeded")
         silent = 0
@@ -285,6 +292,8 @@ class _Fold:
         rest = captured - total(refunds.values(), "succeeded")
         for item in self._done("CANCEL_OR_REFUND")[:1] if rest > 0 else ():
             refunds[item.id] = replace(self._movement(item, "succeeded"), amount=rest)
+        for item in self._retracted("REFUND"):
+            refunds[item.id] = replace(refunds[item.id], reversed=True)
         for item in self._done("REFUND_FAILED", "REFUNDED_REVERSED"):
             own = self._movement(item, "failed")
             # Never matched by amount: failing the wrong refund would invite a second one.

@@ -24,6 +24,8 @@ from verify.events import Delivery, Event
 
 _CHARGED, _HELD, _REPEATED, _BAD_CREDENTIALS = 0, 701, 608, 603
 _DEBITS = ("Debit", "ForcedCharge", "Recurring")
+_CHARGING = ("ChargeOnly", "ChargeAndCreateToken", "Do3DSAndSubmit")
+_NOT_CHARGING = ("CreateTokenOnly", "SuspendedDeal")
 _COINS = {each.code: each.number for each in Currency if each.number} | {"ILS": 1, "USD": 2}
 _CURRENCIES = {each.number: each.code for each in Currency if each.number} | {1: "ILS", 2: "USD"}
 _ISRAEL = timezone(timedelta(hours=2))  # Its times name no zone. Lists take a day more at each end.
@@ -86,6 +88,7 @@ class _Rows(_Coded, rename="pascal"):
 
 
 class _Page(_Coded, rename="pascal"):
+    operation: str | None = None
     return_value: str | None = None
     tranzaction_info: _Coded | None = None
 
@@ -163,8 +166,18 @@ class CardCom(Client):
     async def _read_page(self, line: Line, page_id: str) -> Alias:
         page = await self._ask(line, "LowProfile/GetLpResult", {**self._login, "LowProfileId": page_id}, _Page)
         # The page's own code is 0 even when it has only made a token.
-        made = _made(page.tranzaction_info)
-        return Alias(made, usable_reference(page.return_value), final=bool(made) or page.response_code == 0)
+        made, never_charges = _made(page.tranzaction_info), page.operation in _NOT_CHARGING
+        if (
+            page.tranzaction_info
+            and page.tranzaction_info.response_code == _CHARGED
+            and page.operation not in _CHARGING
+        ):
+            if not never_charges:
+                raise Fault("unreadable", "the page has an operation that we do not know")
+            made = None
+        # A page that charges and shows no transaction yet is read again.
+        final = bool(made) or (never_charges and page.response_code == 0)
+        return Alias(made, usable_reference(page.return_value), final=final)
 
     async def _deal(self, line: Line, transaction_id: str) -> _Deal:
         if _is_number(transaction_id):
@@ -248,7 +261,7 @@ class CardCom(Client):
 
     async def _post(self, line: Line, path: str, request: dict[str, Any]) -> Reply:
         reply = await post_json(line, self._base, {}, Wire(path, _encode(request).decode()))
-        if (body_or_none(reply, _Coded) or _Coded()).response_code == _BAD_CREDENTIALS:
+        if reply.status < 500 and (body_or_none(reply, _Coded) or _Coded()).response_code == _BAD_CREDENTIALS:
             reply.status = 401
         return reply
 
@@ -282,7 +295,9 @@ def _is_capture_of(hold: _Row, row: _Row) -> bool:
     if hold.response_code != _HELD or hold.gives_back or not row.is_debit:
         return False
     approval = _approval(hold.approval_number)
-    same_approval = bool(approval) and (approval, hold.last_digits) == (_approval(row.approval_number), row.last_digits)
+    # Issuers number their approvals apart, so the number alone can be another customer's.
+    same_card = hold.last_digits is not None and hold.last_digits == row.last_digits
+    same_approval = same_card and bool(approval) and approval == _approval(row.approval_number)
     return same_approval or (bool(hold.uid) and row.uid == hold.uid)
 
 

@@ -55,7 +55,7 @@ _KEYED = Ability(
     lookup="lagging",
     key_retention=timedelta(hours=24),
     replays=True,
-    note="Only a 2xx answer is replayed, and an accepted call may be listed late.",
+    note="Only a 2xx answer is replayed, so a 5xx that no read explains goes to review.",
 )
 
 
@@ -169,7 +169,9 @@ class Checkout(Client):
             raise Fault("unreadable", "the gateway answered with another payment")
         snapshot = _snapshot(payment, self.link.reference_key)
         if _is_plainly_paid(payment, ask):
-            snapshot = replace(snapshot, captures=(Movement(payment.id, snapshot.amount, "succeeded"),))
+            snapshot = replace(
+                snapshot, captures=(Movement(payment.id, snapshot.amount, "succeeded", at=payment.requested_on),)
+            )
         elif snapshot.status != "unknown":
             actions = await self._get(line, f"payments/{payment.id}/actions", list[_Action])
             snapshot = _with_actions(snapshot, payment, actions[::-1], ask.known)
@@ -223,6 +225,9 @@ class Checkout(Client):
         return common.json_wire("payments", fields)
 
     async def send(self, line: Line, intent: Intent, wire: Wire) -> Answer:
+        # A server error is not stored under the key, so a repeat would act again, and the lists may still lag.
+        if any((each.code or "").startswith("http_5") for each in intent.attempts):
+            return Answer("declined", "not_resent", "After a server error, the key no longer stops a second movement.")
         headers = self._headers | {"Cko-Idempotency-Key": intent.idempotency_key}
         return _answer(intent, await common.post_json(line, self._base, headers, wire))
 

@@ -171,6 +171,13 @@ def _left_to_refund(captures: tuple[Movement, ...], refunds: list[_Part], curren
     return {f"left:{capture}": str(amount) for capture, amount in left.items()}
 
 
+def hides_a_refund(order: Order, shown: Snapshot) -> bool:
+    """A capture says that all of it went back, and no listed refund or dispute accounts for that."""
+    captures = [each for unit in order.purchase_units for each in unit.payments.captures]
+    gone = sum(each.amount.counted_in(shown.currency) for each in captures if each.status == "REFUNDED")
+    return gone > total(shown.refunds, "succeeded", "pending") + total(shown.disputes, "open", "lost")
+
+
 def dispute(row: Dispute, capture: Movement, currency: str) -> Movement:
     state: MovementState = "inquiry" if row.dispute_life_cycle_stage == "INQUIRY" else "open"
     if row.status == "RESOLVED":

@@ -149,7 +149,7 @@ class Razorpay(Client):
         payment = await self._get(line, f"payments/{ask.subject}", _Payment)
         if payment.id != ask.subject:
             raise Fault("unreadable", "the gateway answered with another payment")
-        snapshot = await self._named(line, ask, payment, _snapshot(payment))
+        snapshot = await self._named(line, ask, payment, _snapshot(payment, ask.known))
         claimed = any("refund" in claim.shows for claim in ask.claims) or (ask.known and ask.known.refunds)
         # The refund that ends a lapsed authorization gives back nothing that was captured.
         if snapshot.captures and (payment.amount_refunded or ask.has_refund_intents or claimed):
@@ -217,17 +217,18 @@ def _how_far_from_paid(payment: _Payment) -> tuple[bool, ...]:
     return not payment.captured, payment.status != "authorized", payment.status == "failed"
 
 
-def _snapshot(payment: _Payment) -> Snapshot:
+def _snapshot(payment: _Payment, known: Snapshot | None) -> Snapshot:
     status = _STATUSES.get(payment.status, "unknown")
     if status == "captured" and not payment.captured:
         status = "voided" if payment.status == "refunded" else "unknown"
+    capture = Movement(payment.id, payment.amount, "succeeded", at=common.capture_time(known, payment.at))
     return Snapshot(
         status=status,
         gateway_status=payment.status,
         amount=payment.amount,
         currency=payment.currency,
         held=payment.amount if status == "authorized" else 0,
-        captures=(Movement(payment.id, payment.amount, "succeeded"),) if status == "captured" else (),
+        captures=(capture,) if status == "captured" else (),
         created_at=payment.at,
     )
 
@@ -247,7 +248,8 @@ def _error(reply: Reply) -> _Error | None:
 
 def _meant_status(reply: Reply) -> int:
     error = _error(reply) if reply.status == 400 else None
-    words = (error.description or "").lower() if error else ""
+    # Any other code can carry the bank's words, whose "authentication failed" is not about our key.
+    words = (error.description or "").lower() if error and error.code == "BAD_REQUEST_ERROR" else ""
     return next((status for phrase, status in _MEANT_STATUSES.items() if phrase in words), reply.status)
 
 

@@ -65,6 +65,14 @@ class _Money(Struct, frozen=True):
     currency: str = ""
 
 
+class _Timeline(Struct):
+    captured_at: datetime | None = None
+
+
+class _Card(Struct):
+    card_payment_timeline: _Timeline | None = None
+
+
 class _Payment(Struct):
     id: str
     status: str
@@ -74,6 +82,7 @@ class _Payment(Struct):
     refund_ids: list[str] | None = None
     reference_id: str | None = None
     note: str | None = None
+    card_details: _Card | None = None
     created_at: datetime | None = None
 
 
@@ -160,7 +169,9 @@ class Square(Client):
         refund_ids = common.movement_ids(ask, "refund", *(payment.refund_ids or ()))
         refunds = [await self._refund(line, ask, each) for each in refund_ids]
         disputes = [await self._dispute(line, ask, each) for each in common.movement_ids(ask, "dispute")]
-        return replace(_snapshot(payment), refunds=tuple(filter(None, refunds)), disputes=tuple(filter(None, disputes)))
+        return replace(
+            _snapshot(payment, ask.known), refunds=tuple(filter(None, refunds)), disputes=tuple(filter(None, disputes))
+        )
 
     async def _refund(self, line: Line, ask: Ask, refund_id: str) -> Movement | None:
         found = await common.unless_missing(self._get(line, f"refunds/{refund_id}", _Document))
@@ -247,11 +258,16 @@ def _tag(text: str | None) -> str | None:
     return common.first_tag(*(text or "").split())
 
 
-def _snapshot(payment: _Payment) -> Snapshot:
+def _timeline(payment: _Payment) -> _Timeline:
+    return (payment.card_details or _Card()).card_payment_timeline or _Timeline()
+
+
+def _snapshot(payment: _Payment, known: Snapshot | None) -> Snapshot:
     status = _STATUSES.get(payment.status, "unknown")
     tip = (payment.tip_money or _Money()).amount
     due = payment.amount_money.amount + tip
     approved = (payment.approved_money or _Money()).amount or due
+    captured_at = _timeline(payment).captured_at or common.capture_time(known, payment.created_at)
     return Snapshot(
         status=status,
         gateway_status=payment.status,
@@ -259,7 +275,7 @@ def _snapshot(payment: _Payment) -> Snapshot:
         amount=max(due, approved) - tip,
         currency=payment.amount_money.currency,
         held=min(due, approved) if status == "authorized" else 0,
-        captures=(Movement(payment.id, due, "succeeded"),) if status == "captured" else (),
+        captures=(Movement(payment.id, due, "succeeded", at=captured_at),) if status == "captured" else (),
         reference=usable_reference(payment.reference_id),
         tag=_tag(payment.note),
         created_at=payment.created_at,

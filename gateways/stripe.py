@@ -18,13 +18,15 @@ from gateways.stripe_intents import (
     Identified,
     PaymentIntent,
     disputes_of,
+    is_release,
+    possible_releases,
     refunds_of,
     snapshot_of,
     tag_in,
     to_stripe,
 )
 from ledger.abilities import Ability
-from ledger.intents import Answer, Intent, Wire
+from ledger.intents import Answer, Intent, Outcome, Wire
 from ledger.names import usable_reference
 from ledger.snapshots import Alias, Snapshot
 from runtime.http import Line, Reply
@@ -158,16 +160,15 @@ class Stripe(Client):
 
     async def _complete(self, line: Line, ask: Ask, payment: PaymentIntent) -> Snapshot:
         snapshot, missing = self._first_sight(ask, payment)
-        of_payment = f"?payment_intent={payment.id}"
         if "refunds" in missing:
-            refunds = await self._all(line, "refunds" + of_payment, Child)
+            refunds = await self._refunds(line, payment, ask.known)
             snapshot = replace(snapshot, refunds=refunds_of(refunds, snapshot.currency))
         if "disputes" in missing:
-            disputes = await self._all(line, "disputes" + of_payment, Child)
+            disputes = await self._parts(line, "disputes", payment)
             snapshot = replace(snapshot, disputes=disputes_of(disputes, snapshot.currency))
         if "session" in missing:
             try:
-                sessions = await self._all(line, "checkout/sessions" + of_payment, Child)
+                sessions = await self._all(line, f"checkout/sessions?payment_intent={payment.id}", Child)
             except Fault as fault:
                 # A restricted key need not see Checkout, and it has just read the payment.
                 if fault.kind not in ("credentials", "not_found"):
@@ -177,12 +178,38 @@ class Stripe(Client):
                 snapshot = replace(snapshot, session_id=session.id, reference=self._session_reference(session))
         return snapshot
 
+    async def _parts(self, line: Line, name: str, payment: PaymentIntent) -> list[Child]:
+        try:
+            return await self._all(line, f"{name}?payment_intent={payment.id}", Child)
+        except Fault as fault:
+            raise common.scope_fault(fault, name) from None
+
+    async def _refunds(self, line: Line, payment: PaymentIntent, known: Snapshot | None) -> list[Child]:
+        refunds = await self._parts(line, "refunds", payment)
+        for refund in possible_releases(payment, refunds, known):
+            if not payment.amount_received or is_release(await self._with_balance_transaction(line, refund)):
+                refunds.remove(refund)
+        return refunds
+
+    async def _with_balance_transaction(self, line: Line, refund: Child) -> Child:
+        try:
+            return await self._get(line, f"refunds/{refund.id}?expand%5B%5D=balance_transaction", Child)
+        except Fault as fault:
+            # A restricted key need not see the balance. Counting the refund can only lower what is refundable.
+            if fault.kind != "credentials":
+                raise
+            return refund
+
     def _session_reference(self, session: Child) -> str | None:
         return usable_reference(session.client_reference_id or (session.metadata or {}).get(self.link.reference_key))
 
     async def find_charge(self, line: Line, intent: Intent) -> str | None:
+        customer = (intent.method or {}).get("customer")
+        if not customer:
+            # An application's charge need not name one. With nowhere to look, absence must prove nothing.
+            raise Fault("not_found", "the charge names no customer")
         since = int((intent.created_at - _CHARGE_LOOKBACK).timestamp())
-        query = urlencode({"customer": (intent.method or {})["customer"], "created[gte]": since})
+        query = urlencode({"customer": customer, "created[gte]": since})
         payments = await self._all(line, f"payment_intents?{query}", PaymentIntent)
         return next((each.id for each in payments if tag_in(each.metadata) == intent.tag), None)
 
@@ -255,7 +282,9 @@ def _answer(intent: Intent, reply: Reply) -> Answer:
     if error is None or answer.outcome == "unavailable":
         return answer
     # A clash on the key means that some call has used it, so that is no proof that nothing moved.
-    final = answer.outcome == "unknown" and reply.status in (400, 402, 404) and error.type != "idempotency_error"
+    clash = error.type == "idempotency_error" or error.code == "idempotency_key_in_use"
+    refused = answer.outcome == "unknown" and reply.status in (400, 402, 404) and not clash
+    refusal: Outcome = "busy" if reply.headers.get("Stripe-Should-Retry") == "true" else "declined"
     made = error.payment_intent.id if error.payment_intent and intent.kind == "charge" else None
     code = error.decline_code or error.code or error.type or answer.code
-    return Answer("declined" if final else answer.outcome, code, error.message, made)
+    return Answer(refusal if refused else answer.outcome, code, error.message, made)

@@ -69,6 +69,7 @@ class Child(Identified):
     metadata: dict[str, Any] | None = None
     payment_intent: str | None = None
     client_reference_id: str | None = None
+    balance_transaction: dict[str, Any] | str | None = None
 
 
 def _from_stripe(amount: int, currency: str) -> int:
@@ -86,6 +87,20 @@ def _time(seconds: int | None) -> datetime | None:
 
 def tag_in(metadata: dict[str, Any] | None) -> str | None:
     return common.first_tag(*(metadata or {}).values())
+
+
+def possible_releases(payment: PaymentIntent, refunds: list[Child], known: Snapshot | None) -> list[Child]:
+    """Under API versions before 2025-03-31, letting a hold go makes a refund of the part that was never captured."""
+    counted = {each.id for each in known.refunds} if known else set()
+    new = [each for each in refunds if each.id not in counted and not tag_in(each.metadata)]
+    received = payment.amount_received
+    return [each for each in new if not received or each.amount == payment.amount - received]
+
+
+def is_release(refund: Child) -> bool:
+    """Of a refund whose balance transaction is expanded."""
+    entry = refund.balance_transaction
+    return isinstance(entry, dict) and entry.get("reporting_category") == "partial_capture_reversal"
 
 
 def refunds_of(rows: list[Child], currency: str) -> tuple[Movement, ...]:
@@ -123,7 +138,7 @@ def snapshot_of(payment: PaymentIntent, charge: Charge, known: Snapshot | None, 
         amount=_from_stripe(payment.amount, currency),
         currency=currency,
         held=held,
-        captures=() if status == "unknown" else _captures(payment, charge, known.captures if known else ()),
+        captures=() if status == "unknown" else _captures(payment, charge, known),
         mode=None if payment.livemode is None else "live" if payment.livemode else "test",
         reference=usable_reference((payment.metadata or {}).get(reference_key)),
         tag=tag_in(payment.metadata),
@@ -137,8 +152,9 @@ def _allows_several_captures(charge: Charge) -> bool:
     return ((details.get("card") or {}).get("multicapture") or {}).get("status") == "available"
 
 
-def _captures(payment: PaymentIntent, charge: Charge, known: tuple[Movement, ...]) -> tuple[Movement, ...]:
+def _captures(payment: PaymentIntent, charge: Charge, last: Snapshot | None) -> tuple[Movement, ...]:
     """Stripe shows only a running total, so each rise is one capture: ours by its metadata, or someone else's."""
+    known, at = last.captures if last else (), common.capture_time(last, _time(charge.created))
     if charge.status == "failed":
         return tuple(replace(each, state="failed") for each in known if each.id.partition(":")[0] == charge.id)
     currency = payment.currency.upper()
@@ -151,9 +167,9 @@ def _captures(payment: PaymentIntent, charge: Charge, known: tuple[Movement, ...
         if is_tag(name) and str(value).isdecimal() and all(each.tag != name for each in known):
             amount = _from_stripe(int(value), currency)
             if 0 < amount <= rise:
-                captures.append(Movement(f"{charge.id}:{name}", amount, "succeeded", name))
+                captures.append(Movement(f"{charge.id}:{name}", amount, "succeeded", name, at))
                 rise -= amount
     if rise:
         first = all(each.id.partition(":")[0] != charge.id for each in captures)
-        captures.append(Movement(charge.id if first else f"{charge.id}:{received}", rise, "succeeded"))
+        captures.append(Movement(charge.id if first else f"{charge.id}:{received}", rise, "succeeded", at=at))
     return tuple(captures)

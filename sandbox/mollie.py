@@ -254,6 +254,7 @@ class MollieMerchant(Merchant):
             "sequenceType": "recurring" if payment.method else "oneoff",
             "captureMode": "manual" if payment.manual_capture else "automatic",
             "createdAt": _time(payment.created),
+            **({"paidAt": _time(payment.created)} if payment.captured and not was_held else {}),
             **({"authorizedAt": _time(payment.created)} if was_held else {}),
             **{name: _money(amount, payment.currency) for name, amount in amounts.items()},
             "_links": self._links(f"payments/{payment.id}", dashboard=f"dashboard/{payment.id}"),

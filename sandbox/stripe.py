@@ -9,7 +9,7 @@ from typing import Any, Self
 from sandbox.account import Host, Level
 from sandbox.books import Change
 from sandbox.merchant import Merchant
-from sandbox.payments import Kind, Outcome, Payment, Refusal, SavedMethod
+from sandbox.payments import Entry, Kind, Outcome, Payment, Refusal, SavedMethod
 from sandbox.stripe_objects import (
     API_VERSION,
     CARD_DECLINED,
@@ -18,6 +18,7 @@ from sandbox.stripe_objects import (
     events_of,
     intent_metadata,
     intent_object,
+    release_refunds,
     session_object,
     thin_twin,
     to_wire,
@@ -59,6 +60,7 @@ class StripeMerchant(Merchant):
     def __init__(self, host: Host, level: Level) -> None:
         super().__init__(host, level)
         self.platform = self
+        self.refunds_releases = False  # As for a merchant whose own calls use an API version before 2025-03-31.
         self._connected: dict[str, Self] = {}
         # Each session is here under its own id, and under its payment's once it has one.
         self._sessions: dict[str, Session] = {}
@@ -201,14 +203,26 @@ class StripeMerchant(Merchant):
     @route("GET", "/v1/payment_intents/{id}", "read")
     def _read_intent(self, call: Call) -> Answer:
         expand = Params(call).expands("latest_charge")
-        return answer(intent_object(self._intent(call), tags=self.has_lookup, expand=expand))
+        payment = self._intent(call)
+        document = intent_object(payment, tags=self.has_lookup, expand=expand)
+        for release in self._releases(payment) if expand else ():
+            document["latest_charge"]["amount_refunded"] += to_wire(release.amount, payment.currency)
+        return answer(document)
+
+    def _releases(self, payment: Payment | None) -> list[Entry]:
+        return release_refunds(payment) if payment and self.refunds_releases else []
 
     @route("GET", "/v1/{collection:charges|refunds|disputes}/{id}", "read", part=True)
     def _read_entry(self, call: Call) -> Answer:
-        kind, entry = _ENTRY_KINDS[call.ids["collection"]], self.ledger.entries.get(call.ids["id"])
+        kind, name = _ENTRY_KINDS[call.ids["collection"]], call.ids["id"]
+        releases = self._releases(self.ledger.payments.get(name.replace("re_", "pi_", 1)))
+        entry = releases[0] if releases else self.ledger.entries.get(name)
         if entry is None or entry.kind != kind:
             raise Rejected(404, f"No such {kind}: {call.ids['id']!r}")
-        return answer(entry_object(self.ledger.payments[entry.payment], entry, tags=self.has_lookup))
+        document = entry_object(self.ledger.payments[entry.payment], entry, tags=self.has_lookup)
+        if Params(call).expands("balance_transaction"):
+            document["balance_transaction"] = {"reporting_category": "partial_capture_reversal" if releases else kind}
+        return answer(document)
 
     @route("GET", "/v1/checkout/sessions/{id}", "read", part=True)
     def _read_session(self, call: Call) -> Answer:
@@ -224,8 +238,9 @@ class StripeMerchant(Merchant):
     def _list_entries(self, call: Call) -> Answer:
         params = Params(call, *PAGING, "payment_intent", "charge")
         payments = {call.payment: self.find(call)} if call.payment else self.ledger.payments
+        entries = (entry for payment in payments.values() for entry in payment.entries + self._releases(payment))
         return params.page(
-            [entry for payment in payments.values() for entry in payment.of(_ENTRY_KINDS[call.ids["collection"]])],
+            [entry for entry in entries if entry.kind == _ENTRY_KINDS[call.ids["collection"]]],
             lambda entry: entry.created,
             lambda entry: entry_object(payments[entry.payment], entry, tags=self.has_lookup),
         )

@@ -1,6 +1,6 @@
 """Stripe's objects and events, rendered from the books."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from sandbox.books import Change
@@ -128,7 +128,8 @@ def entry_object(payment: Payment, entry: Entry, *, tags: bool) -> Json:
     """A charge, a refund or a dispute."""
     if entry.kind == "charge":
         return charge_object(payment, entry, tags=tags)
-    charges = [earlier for earlier in payment.entries[: payment.entries.index(entry)] if earlier.kind == "charge"]
+    place = payment.entries.index(entry) if entry in payment.entries else None
+    charges = [earlier for earlier in payment.entries[:place] if earlier.kind == "charge"]
     shared = {
         **_common(entry.kind, payment, entry),
         "charge": charges[-1].id,
@@ -139,6 +140,15 @@ def entry_object(payment: Payment, entry: Entry, *, tags: bool) -> Json:
         return shared | _UNCONTESTED | {"reason": "fraudulent", "status": _DISPUTE_STATUSES[entry.state]}
     del shared["livemode"]  # A refund is the one object without it.
     return shared | {"status": entry.state} | ({"failure_reason": "declined"} if entry.state == "failed" else {})
+
+
+def release_refunds(payment: Payment) -> list[Entry]:
+    """What a call under an API version before 2025-03-31 leaves when it lets go of a hold, or of the rest of one."""
+    charge, rest = payment.charge, payment.amount - payment.captured
+    if charge is None or not rest or payment.state not in ("captured", "voided") or charge.state != "succeeded":
+        return []
+    name = payment.id.replace("pi_", "re_", 1)
+    return [replace(charge, kind="refund", id=name, amount=rest, key=None, tags={})]
 
 
 def session_object(session: Session) -> Json:

@@ -41,15 +41,15 @@ def delivery(body, headers, url=WEBHOOK_URL):
 
 
 class CannedLine:
-    """Gives these answers in turn: (status, document or bytes)."""
+    """Gives these answers in turn: (status, document or bytes), and optionally headers."""
 
     def __init__(self, *answers):
         self.answers, self.urls = list(answers), []
 
     async def request(self, method, url, headers, body=None):
         self.urls.append(url)
-        status, document = self.answers.pop(0)
-        return Reply(status, {}, document if isinstance(document, bytes) else json.dumps(document).encode())
+        status, document, *extra = self.answers.pop(0)
+        return Reply(status, dict(*extra), document if isinstance(document, bytes) else json.dumps(document).encode())
 
 
 class Rig:

@@ -338,3 +338,18 @@ def test_settings_are_checked(m, rig):
         rig.client.check_secret("whsec_1")
     with pytest.raises(Refusal):
         m.pay(1, multicapture=True)
+
+
+def test_a_success_whose_newest_version_is_a_refusal_is_flagged_and_frees_nothing(rig):
+    def versions(*what, first="true", then="false"):
+        early = signed(*what, success=first, eventDate="2027-01-01T10:00:00Z")
+        return early, signed(*what, success=then, eventDate="2027-01-01T11:00:00Z")
+
+    automatic = Rig(Adyen, rig.merchant, options={"capture_mode": "automatic"})
+    unpaid = fold(automatic, *versions())
+    assert (unpaid.status, unpaid.captured) == ("unknown", 0)
+    assert fold(automatic, *versions(first="false", then="true")).captured == 1000
+    untaken = fold(rig, signed(), *versions("CAPTURE", "C"))
+    assert (untaken.captured, untaken.held, untaken.captures[0].reversed) == (0, 0, True)
+    unreturned = fold(automatic, signed(), *versions("REFUND", "R", 400))
+    assert (unreturned.refundable, unreturned.refunds[0].reversed) == (600, True)

@@ -72,7 +72,11 @@ def test_a_page_leads_to_a_payment_only_once_money_is_taken(m, rig):
     m.advance(pid, "captured")
     assert rig.read(m.page_of(pid)).payment_id == pid
     assert rig.read(PAGE) == Alias(None, final=False)
-    card_check = {"ResponseCode": 0, "TranzactionInfo": {"ResponseCode": 700, "TranzactionId": 7}}
+    card_check = {
+        "ResponseCode": 0,
+        "Operation": "CreateTokenOnly",
+        "TranzactionInfo": {"ResponseCode": 700, "TranzactionId": 7},
+    }
     assert rig.read(PAGE, CannedLine((200, card_check))) == Alias(None)
 
 
@@ -186,6 +190,7 @@ def test_the_stub_lets_concurrent_calls_with_one_key_both_charge(m):
         (500, {"ResponseCode": 4}, "unknown"),
         (400, b"<html>", "unknown"),
         (200, {"ResponseCode": 603}, "unavailable"),
+        (500, {"ResponseCode": 603}, "unknown"),
         (401, b"", "unavailable"),
         (429, b"", "busy"),
     ],
@@ -226,3 +231,19 @@ def test_settings_are_checked(m, rig):
             Rig(CardCom, m, mode="live", credentials=m.credentials() | {"terminal_number": terminal})
     with pytest.raises(ValueError, match="MMYY"):
         rig.client.prepare(rig.intent("charge", None, 1, method={"token": "t", "expiry": "12/30"}), None, "order")
+
+
+def test_a_page_is_paid_only_under_an_operation_that_charges(rig):
+    def read(operation, result):
+        return rig.read(PAGE, CannedLine((200, {"ResponseCode": 0, "Operation": operation, "TranzactionInfo": result})))
+
+    assert read("ChargeOnly", ROW) == Alias("7")
+    assert read("CreateTokenOnly", ROW) == read("SuspendedDeal", ROW) == Alias(None)
+    assert read("ChargeOnly", None) == Alias(None, final=False)
+    assert fault_of(lambda: read("New", ROW)) == "unreadable"
+
+
+def test_another_customers_debit_with_the_same_approval_captures_no_hold(rig):
+    hold = {"ResponseCode": 701, "ApprovalNumber": "123"}
+    snapshot = read_rows(rig, hold, {"TranzactionId": 8, "Uid": "other", "ApprovalNumber": "123"})
+    assert (snapshot.status, snapshot.captured) == ("authorized", 0)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from gateways.checkout import Checkout
 from gateways.contract import Fault
+from ledger.intents import Attempt
 from ledger.snapshots import Claim, merge
 from tests.gateways.support import CannedLine, Rig, assert_fits, delivery, shared_bytes
 from verify import checkout as scheme
@@ -183,3 +184,12 @@ def test_an_amount_that_cannot_be_sent_is_refused(rig, amount, currency, cause):
 def test_wrong_credentials_are_refused_by_name(m, name, value):
     with pytest.raises(ValueError, match=f"credentials.{name}"):
         Rig(Checkout, m, credentials=m.credentials() | {name: value})
+
+
+def test_a_call_that_met_a_server_error_is_not_sent_again(rig, m):
+    intent = rig.intent("refund", m.pay(1000), 100)
+    m.faults.store_error("refund", acted=True)
+    answer, now = rig.send(intent), intent.created_at
+    attempt = Attempt(number=1, started_at=now, lease_until=now, outcome=answer.outcome, code=answer.code)
+    intent = replace(intent, attempts=(attempt,))
+    assert (rig.send(intent).code, intent.may_have_moved, m.moved("refund")) == ("not_resent", True, [100])

@@ -245,3 +245,7 @@ def test_mollies_sdk_drives_the_stub_with_our_requests(rig, m):
     headers, body = m.request_for(m.events[0])
     assert SignatureValidator(m.webhook_secrets).validate_payload(body.decode(), headers["X-Mollie-Signature"])
     assert models.EntityWebhookEvent.model_validate_json(body).entity_id == pid
+
+
+def test_a_charge_that_names_no_customer_is_left_to_its_webhook(rig, m):
+    assert (rig.find_charge(rig.intent("charge", None, 500, sent_by="application")), m.requests) == (None, [])

@@ -365,3 +365,17 @@ def test_paypals_sdk_drives_the_stub_with_our_charge(rig, m, monkeypatch):
         sdk.payments.void_payment(held)
     assert refused.value.details[0].issue == "PREVIOUSLY_VOIDED"
     assert [m.moved(kind) for kind in ("capture", "refund", "void")] == [[600], [600], [400]]
+
+
+def test_a_capture_that_went_back_with_no_refund_listed_is_flagged(rig):
+    assert read_canned(rig, captures=["REFUNDED"]).status == "unknown"
+    read = read_canned(Rig(PayPal, rig.merchant), captures=["REFUNDED"], refunds=["COMPLETED"])
+    assert (read.status, read.refundable) == ("captured", 0)
+
+
+@pytest.mark.parametrize("subject", ["O", "capture:C"])
+def test_one_payment_that_may_not_be_read_does_not_halt_the_account(rig, subject):
+    denied = 403, {"name": "NOT_AUTHORIZED", "details": [{"issue": "PERMISSION_DENIED"}]}
+    with pytest.raises(Fault) as caught:
+        rig.read(subject, CannedLine(TOKEN, denied))
+    assert caught.value.kind == "unreadable"

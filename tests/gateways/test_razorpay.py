@@ -122,6 +122,7 @@ def test_refunds_are_read_past_the_first_page(rig, m):
         ("BAD_REQUEST_ERROR", "Request failed because another payment operation is in progress", "busy"),
         ("BAD_REQUEST_ERROR", "The payment has been fully refunded already.", "declined"),
         ("GATEWAY_ERROR", "The bank did not answer.", "unknown"),
+        ("GATEWAY_ERROR", "Authentication failed at the bank.", "unknown"),
     ],
 )
 def test_a_400_is_judged_by_its_description(rig, code, description, outcome):

@@ -8,6 +8,7 @@ import pytest
 import requests
 from stripe import params as sdk_params
 
+from gateways.contract import Fault
 from gateways.stripe import Stripe
 from tests.gateways.support import CannedLine, Rig, shared_json
 
@@ -142,6 +143,7 @@ def error(**fields):
         (403, error(code="account_invalid"), "unavailable", "credentials"),
         (400, error(type="idempotency_error"), "unknown", "idempotency_error"),
         (409, error(code="idempotency_key_in_use"), "unknown", "idempotency_key_in_use"),
+        (400, error(code="idempotency_key_in_use"), "unknown", "idempotency_key_in_use"),
         (500, error(type="api_error"), "unknown", "api_error"),
         (400, b"<html>", "unknown", "http_400"),
         (200, b'{"id": ', "unknown", "http_200"),
@@ -151,3 +153,33 @@ def test_only_a_documented_refusal_is_definite(rig, status, body, outcome, code)
     answer = rig.send(rig.intent("refund", "pi_1", 400), line=CannedLine((status, body)))
 
     assert (answer.outcome, answer.code) == (outcome, code)
+
+
+def test_a_refusal_that_stripe_says_to_retry_is_not_final(rig):
+    line = CannedLine((400, error(code="lock_timeout"), {"Stripe-Should-Retry": "true"}))
+    assert rig.send(rig.intent("refund", "pi_1", 400), line=line).outcome == "busy"
+
+
+@pytest.mark.parametrize("old_version", [False, True])
+def test_letting_go_of_a_hold_is_no_refund(rig, m, old_version):
+    m.refunds_releases = old_version
+    voided, part = (m.pay(1000, outcome="authorized") for _ in range(2))
+    m.void(voided)
+    m.capture(part, 600)
+    assert (rig.read(voided).refunds, rig.read(part).refundable) == ((), 600)
+    as_large_as_the_rest = m.refund(part, 400)
+    assert [each.id for each in rig.read(part).refunds] == [as_large_as_the_rest]
+
+
+def test_a_key_that_may_not_read_disputes_does_not_halt_the_account(rig):
+    payment = {"id": "pi_1", "status": "succeeded", "amount": 5, "currency": "usd"}
+    payment["latest_charge"] = {"id": "ch_1", "disputed": True}
+    with pytest.raises(Fault, match="may not read disputes") as caught:
+        rig.read("pi_1", CannedLine((200, payment), (403, error())))
+    assert caught.value.kind == "unreadable"
+
+
+def test_a_charge_that_names_no_customer_is_never_proved_absent(rig):
+    with pytest.raises(Fault) as caught:
+        rig.find_charge(rig.intent("charge", None, 500, sent_by="application"))
+    assert caught.value.kind == "not_found"
