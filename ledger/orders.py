@@ -67,6 +67,12 @@ class Dossier:
         return charging or any(snapshot.holds_money for snapshot in self.counted())
 
 
+def has_paid(payment: Payment | None, order: Order) -> bool:
+    """Its money already counts toward the order. A test payment like that is not undone by the tenant's going live."""
+    snapshot = payment.counted if payment and payment.order_id == order.id else None
+    return snapshot is not None and (snapshot.holds_money or snapshot.captured > 0)
+
+
 def mismatch(order: Order, payment: Payment, *, tenant_is_live: bool) -> Problem | None:
     """Why a payment that was read cannot count toward its order."""
     snapshot = payment.snapshot

@@ -87,7 +87,9 @@ class Books:
 
     def put_payment(self, payment: Payment) -> Payment:
         if payment.order_id is not None:
-            problem = orders.mismatch(self.dossiers[payment.order_id].order, payment, tenant_is_live=self.tenant.live)
+            order = self.dossiers[payment.order_id].order
+            live = self.tenant.live and not orders.has_paid(self.payments.get(payment.key), order)
+            problem = orders.mismatch(order, payment, tenant_is_live=live)
             if problem != payment.problem:
                 payment = replace(payment, problem=problem)
         self.hold_payment(payment)
