@@ -21,6 +21,9 @@ def relinked(row: AccountRow, settings: AccountSettings, caller: Caller) -> Acco
         raise Forbidden("forbidden", "Only the admin token may set platform, or a linked account's credentials.")
     if before and after != before and settings.credentials is None:
         raise Invalid("invalid_request", "credentials: required, since the platform's key does not leave with it")
+    if after and after != before and settings.credentials is None:
+        # The stored ones may name any merchant: the tenant chose them, and nobody can see them.
+        raise Invalid("invalid_request", "credentials: required, to name the merchant that the platform acts for")
     others = {name: value for name, value in row.options.items() if name != "platform"}
     return replace(row, options=others | ({"platform": after} if after else {}))
 

@@ -109,6 +109,32 @@ def test_a_tenant_cannot_turn_the_platforms_key_on_another_account(platform):
     assert [as_tenant.get("").status_code, as_tenant.put("", kept).status_code] == [403, 403]
 
 
+def test_linking_does_not_adopt_a_merchant_that_the_tenant_named(platform, shop):
+    victim, kept = platform.gateway.connect(), {"gateway": "stripe", "mode": "test"}
+    planted = {"api_key": shop.gateway.api_key, "stripe_account": victim.account_id}
+    shop.with_key("admin").ok("PUT", "/accounts/main", kept | {"credentials": planted})
+
+    assert refusal(shop.put("/accounts/main", kept | {"platform": platform.id})) == (422, "invalid_request")
+    assert shop.ok("GET", "/accounts/main")["platform"] is None
+
+
+def test_a_platform_key_has_no_say_over_platforms_addresses_or_other_platform_keys(platform, service):
+    shop, root = platform.shop(), Api(service.url, service.admin_token)
+    key = Api(service.url, root.ok("POST", "/v1/keys", {"name": shop.id, "role": "admin"})["key"])
+    kept, tenant = {"gateway": "stripe", "mode": "test"}, f"/v1/tenants/{shop.id}"
+
+    for response in (
+        key.put(f"{tenant}/accounts/other", platform.link(platform.gateway.connect())),
+        key.put(f"{tenant}/accounts/main", kept | {"base_url": service.url}),
+        key.put(f"/v1/platforms/{platform.id}", kept),
+        key.get("/v1/platforms"),
+        key.post("/v1/keys", {"name": "another", "role": "read"}),
+        key.post(f"{tenant}/close", {"reason": "a test"}),
+    ):
+        assert refusal(response) == (403, "forbidden")
+    assert key.put(f"{tenant}/accounts/main", kept | {"requests_per_second": 5}).status_code == 200
+
+
 def test_a_connected_account_has_one_tenant_until_it_is_unlinked(platform, shop):
     first = platform.shop()
     first.configure(reference_prefix="A-", **platform.link(first.gateway))
