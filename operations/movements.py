@@ -28,8 +28,8 @@ _COLUMNS = (
     "reference", "intent", "match", "reversed",
 )  # fmt: skip
 
-# Where a spreadsheet would see a formula: at the start or, in one that splits on semicolons, after one of those.
-_FORMULA = re.compile(r"""(?:^|(?<=;))(?=[\s"]*[-=+@'\uff0d\uff1d\uff0b\uff20])""")
+# Where a spreadsheet would see a formula: at the start or, if it splits on semicolons, after one or a line break.
+_FORMULA = re.compile(r"""(?:^|(?<=[;\r\n]))(?=[\s"]*[-=+@'\uff0d\uff1d\uff0b\uff20])""")
 # What it would turn into another number or a date: 007, 16 digits, 12E3, 2027-01, 1/2, 1.10.
 _NUMBER = re.compile(r"0\d+|\d{12,}|\d+[eE][-+]?\d+|\d+(?:[-/.,:]\d+)+").fullmatch
 

@@ -41,6 +41,9 @@ _INTENT = """
       AND (kind = t.kind AND (gateway_id = t.id OR tag = m.tag) OR kind = 'charge' AND final AND t.kind = 'capture')
     ORDER BY kind = 'charge', number LIMIT 1"""
 
+# Shops that share a gateway account all read each payment. A reference that we did not keep lacked our prefix.
+_OURS = "(p.order_id IS NOT NULL OR p.reference IS NOT NULL OR coalesce(p.snapshot ->> 'reference', '') = '')"
+
 after = Statement(
     f"""
     SELECT t.at, t.kind, m.state, m.amount, p.snapshot ->> 'currency' AS currency, t.id AS gateway_id,
@@ -52,7 +55,7 @@ after = Statement(
     ) AS p, LATERAL (
         SELECT * FROM movements_of(p.snapshot) AS m WHERE (m.kind, m.id, m.at) = (t.kind, t.id, t.at) LIMIT 1
     ) AS m
-    WHERE t.tenant_id = :tenant AND t.at < :end
+    WHERE t.tenant_id = :tenant AND t.at < :end AND {_OURS}
       AND (t.at, t.payment_id, t.account_id, t.kind, t.id) > (:at, :payment, :account, :kind, :id)
     ORDER BY t.at, t.payment_id, t.account_id, t.kind, t.id LIMIT :limit""",
     MovementView,

@@ -9,7 +9,7 @@ import pytest
 from operations.movements import as_text
 from store import movements
 from store.database import SESSION_SETTINGS
-from tests.support.shop import refusal
+from tests.support.shop import Shop, refusal
 
 
 def sheet(response):
@@ -142,3 +142,23 @@ def test_what_a_spreadsheet_would_run_or_rewrite_is_marked_as_text(text):
 def test_plain_text_is_left_alone_but_a_formula_after_a_semicolon_is_not():
     plain = ["#1001", "1001", "INV/2027/7", "order-1", "a;b"]
     assert [as_text(text) for text in [*plain, "a;=1"]] == [*plain, "a;'=1"]
+
+
+def test_a_formula_on_a_second_line_is_marked_too():
+    assert as_text("a\n=1") == "a\n'=1"
+
+
+def test_shops_that_share_a_gateway_account_do_not_list_each_others_money(new_shop):
+    north = new_shop(reference_prefix="north-")
+    south = Shop(north.service, north.gateway, reference_prefix="south-")
+    north.register(100, order="1")
+    for amount, reference in ((100, "north-1"), (200, "north-2"), (300, "south-1"), (400, None)):
+        north.gateway.pay(amount, reference=reference)
+    for shop in (north, south):
+        url = shop.ok("GET", "/accounts/main")["webhook_url"]
+        assert {shop.gateway.deliver(event, url) for event in shop.gateway.events} == {200}
+        shop.until_applied()
+
+    listed = [sorted(each["amount"] for each in shop.items("/movements", limit=1)) for shop in (north, south)]
+
+    assert listed == [[100, 200, 400], [300, 400]]
