@@ -19,7 +19,8 @@ _WORKER = Caller("worker", "owner", None)
 _EXPLANATIONS = {
     "unsettled_intents": "Intents are not settled. Wait for them, or resume, force, cancel or resolve them.",
     "waiting_events": "Events are waiting for their read. A running worker clears them.",
-    "waiting_notifications": "Changes have yet to be posted to a subscriber. A running worker clears them.",
+    "waiting_notifications": "Changes are still being posted to a subscriber. Wait, or delete the subscription.",
+    "undelivered_notifications": "A subscriber is failing, or has refused changes. They will be only in the feed.",
     "unreadable_events": "Events cannot be read, as the account is failing or they were set aside. They will never be.",
     "orders_in_motion": "Orders are processing, authorized or disputed. What becomes of them will not be recorded.",
 }
@@ -60,6 +61,14 @@ def _blockers(left: Outstanding) -> list[Obstacle]:
     )
 
 
+def _left_behind(left: Outstanding) -> dict[str, int]:
+    return {
+        "unreadable_events": left.stuck_events,
+        "undelivered_notifications": left.stuck_notifications,
+        "orders_in_motion": left.orders_in_motion,
+    }
+
+
 async def status(context: Context, caller: Caller, tenant_id: str) -> ClosingView:
     """For an open tenant, what would stand in the way."""
     await context.admit(caller, "read", tenant_id)
@@ -73,7 +82,7 @@ async def status(context: Context, caller: Caller, tenant_id: str) -> ClosingVie
         "closed_at": tenant.closed_at,
         "erased_at": tenant.erased_at,
         "blockers": _blockers(left),
-        "warnings": _obstacles(unreadable_events=left.stuck_events, orders_in_motion=left.orders_in_motion),
+        "warnings": _obstacles(**_left_behind(left)),
         "unsettled_intents": [msgspec.to_builtins(each) for each in left.first_intents],
     }
 
@@ -121,5 +130,4 @@ async def _close_if_settled(connection: Connection, caller: Caller, tenant_id: s
     [left] = await store.outstanding(connection, tenant=tenant_id)
     if not _blockers(left):
         await store.close(connection, tenant=tenant_id)
-        left_behind = {"unreadable_events": left.stuck_events, "orders_in_motion": left.orders_in_motion}
-        await audit(connection, caller, tenant_id, "tenant.closed", None, **left_behind)
+        await audit(connection, caller, tenant_id, "tenant.closed", None, **_left_behind(left))

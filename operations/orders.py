@@ -16,6 +16,7 @@ from operations.context import Context
 from operations.inputs import Dismissal
 from operations.journal import Change
 from operations.paging import Page
+from operations.tenancy import tenant_closed
 from operations.views import OrderView, order_view
 from store import listings
 from store.reads import URGENT
@@ -92,6 +93,8 @@ async def sync(
     await context.admit(caller, "app", tenant_id)
 
     def apply(books: Books) -> datetime:
+        if books.tenant.state == "closed":
+            raise tenant_closed()
         dossier = books.dossier(order_id)
         charging = {(each.account_id, each.subject) for each in dossier.intents.values() if each.may_have_moved}
         for key in charging.union(key for key, payment in dossier.payments.items() if not payment.alias_of):

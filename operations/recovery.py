@@ -13,6 +13,7 @@ from operations.context import Context
 from operations.history import EventView
 from operations.inputs import MaybeExplained, Moment, Name, Slug
 from operations.journal import audit
+from operations.tenancy import refuse_if_closed
 from store import recovery as store
 from store.events import Outcome
 from store.reads import BACKGROUND, PROMPT
@@ -149,6 +150,7 @@ async def _replay(
 ) -> int:
     named = [(each["account"], each["id"], each["payment"]) for each in events]
     async with context.journal.locked(tenant_id) as connection:
+        await refuse_if_closed(connection, tenant_id)
         [replayed] = await store.replay(connection, tenant=tenant_id, events=named, priority=priority)
         if replayed.count:
             await audit(connection, caller, tenant_id, "events.replayed", reason, count=replayed.count, **terms)

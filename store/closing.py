@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from store.changes import changes_after
 from store.database import Statement
 from store.directory import TenantRow
 
@@ -21,6 +22,7 @@ class Outstanding(Struct):
     events: int = 0
     stuck_events: int = 0
     notifications: int = 0
+    stuck_notifications: int = 0
     orders_in_motion: int = 0
 
 
@@ -35,9 +37,11 @@ _UNSETTLED = "intents WHERE tenant_id = :tenant AND state <> '' AND state IN ('s
 _EVENTS = """reads AS r WHERE tenant_id = :tenant AND event_id IS NOT NULL AND (due_at > now() + interval '1 year' OR (
     SELECT failures > 0 FROM budgets WHERE (tenant_id, account_id) = (r.tenant_id, r.account_id)))"""
 # A subscriber that is failing is not waited for: it may be gone for good.
-_UNTOLD = """subscriptions AS s, LATERAL (
-    SELECT FROM audit WHERE tenant_id = s.tenant_id AND seq > s.after_seq AND version IS NOT NULL OFFSET 0) AS a
-    WHERE s.tenant_id = :tenant AND s.failures = 0"""
+_UNTOLD = f"""subscriptions AS s, LATERAL (
+    SELECT true AS owed {changes_after("s.tenant_id", "s.after_seq")}
+    UNION ALL SELECT state = 'pending' FROM deliveries
+    WHERE (tenant_id, subscription_id) = (s.tenant_id, s.id) AND state <> 'delivered' OFFSET 0) AS a
+    WHERE s.tenant_id = :tenant AND (a.owed AND s.failures = 0)"""
 _IN_MOTION = """orders WHERE tenant_id = :tenant AND status <> ''
     AND status IN ('processing', 'authorized', 'disputed')"""
 
@@ -47,7 +51,8 @@ outstanding = Statement(
         SELECT coalesce(json_agg(i), '[]')
         FROM (SELECT order_id AS "order", key, kind, state, paused, needs_review FROM {_UNSETTLED} LIMIT 20) AS i
     ) AS first_intents, {_count(f"{_EVENTS} IS NOT TRUE")} AS events, {_count(_EVENTS)} AS stuck_events,
-    {_count(_UNTOLD)} AS notifications, {_count(_IN_MOTION)} AS orders_in_motion""",
+    {_count(_UNTOLD)} AS notifications, {_count(f"{_UNTOLD} IS FALSE")} AS stuck_notifications,
+    {_count(_IN_MOTION)} AS orders_in_motion""",
     Outstanding,
 )
 

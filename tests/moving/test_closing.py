@@ -50,17 +50,20 @@ def test_a_closing_tenant_settles_its_intents_then_loses_its_secrets_and_keeps_i
 
 
 def test_nothing_can_be_added_to_a_closed_tenant_and_its_gateway_account_is_free(shop, load):
-    order = shop.register()
+    order, _ = shop.paid_order()
     assert shop.post("/close", WHY).status_code == shop.post("/close", WHY).status_code == 200
 
     for response in (
         shop.put("/accounts/main", shop.gateway.account()),
         shop.put(order_path("new"), {"amount": 1, "currency": "USD"}),
+        shop.put("/subscriptions/app", {"url": shop.service.url.replace("127.0.0.1", "localhost")}),
+        shop.post("/events/replay", {"order": order}),
+        shop.post(f"{order_path(order)}/sync"),
         shop.post("/reopen", WHY),
     ):
         assert refusal(response) == (409, "tenant_closed")
     assert "tenant_closed" in load(shop, "id,currency,amount\na,USD,1")["stderr"]
-    assert (shop.items("/accounts"), shop.order(order)["status"]) == ([], "open")
+    assert (shop.items("/accounts"), shop.order(order)["status"]) == ([], "paid")
     Shop(shop.service, shop.gateway).paid_order()
 
 
@@ -78,20 +81,42 @@ def test_an_acknowledged_event_is_applied_before_the_tenant_closes(shop):
     assert shop.order(order)["status"] == "paid"
 
 
-def test_a_failing_subscriber_does_not_block_closing_and_loses_its_secret(shop):
-    # Written by SQL, paused, so that nothing is ever posted to it.
+def with_silent_subscription(shop):
+    """Written by SQL, paused, so that nothing is ever posted to it."""
     shop.service.sql(
         """INSERT INTO subscriptions (tenant_id, name, url, max_attempts, sealed_secrets, after_seq, paused_until)
         VALUES (%s, 'app', %s, 1, 'sealed', 0, now() + interval '1 day')""",
         *(shop.id, shop.service.url),
     )
     shop.register()
+
+
+def test_a_notification_that_is_owed_a_retry_blocks_closing(shop):
+    with_silent_subscription(shop)
+    shop.service.sql(
+        """WITH tried AS (
+            UPDATE subscriptions AS s SET after_seq = (SELECT max(seq) FROM audit WHERE tenant_id = s.tenant_id)
+            WHERE tenant_id = %s RETURNING tenant_id, id, after_seq)
+        INSERT INTO deliveries SELECT *, 'pending', 1, '[]', now(), now() FROM tried""",
+        shop.id,
+    )
+    assert [each["code"] for each in shop.ok("POST", "/close", WHY)["blockers"]] == ["waiting_notifications"]
+
+    shop.service.sql("UPDATE deliveries SET state = 'delivered', due_at = NULL WHERE tenant_id = %s", shop.id)
+
+    until(lambda: shop.ok("GET", "/closing")["state"] == "closed")
+
+
+def test_a_failing_subscriber_does_not_block_closing_and_loses_its_secret(shop):
+    with_silent_subscription(shop)
     assert [each["code"] for each in shop.ok("POST", "/close", WHY)["blockers"]] == ["waiting_notifications"]
 
     shop.service.sql("UPDATE subscriptions SET failures = 1 WHERE tenant_id = %s", shop.id)
 
     until(lambda: shop.ok("GET", "/closing")["state"] == "closed")
     assert count(shop, "subscriptions WHERE") == count(shop, "catch_ups WHERE") == 0
+    [closed] = [each for each in shop.items("/audit") if each["action"] == "tenant.closed"]
+    assert closed["detail"]["undelivered_notifications"] == 1
 
 
 def test_the_command_asks_first_says_what_blocks_and_can_call_it_off(shop):
