@@ -34,7 +34,7 @@ def root(pair):
 @pytest.fixture
 def new_subscriber():
     made = []
-    yield lambda: made.append(Subscriber()) or made[-1]
+    yield lambda tls=None: made.append(Subscriber(tls)) or made[-1]
     for each in made:
         each.close()
 
