@@ -18,6 +18,8 @@ from tillwatch.api.common import Problem
 from tillwatch.api.gate import Gate
 from tillwatch.api.queries import KnownQueries
 
+_PROBLEM = {"schema": {"$ref": "#/components/schemas/Problem"}}
+
 
 class Api(FastAPI):
     def openapi(self) -> dict[str, Any]:
@@ -26,9 +28,8 @@ class Api(FastAPI):
         document["security"] = [{"key": []}]
         for path in document["paths"].values():
             for operation in path.values():
-                content = operation["responses"]["default"]["content"]
-                if "application/json" in content:
-                    content["application/problem+json"] = content.pop("application/json")
+                # FastAPI gives a refusal the media type of the route's own answer.
+                operation["responses"]["default"]["content"] = {"application/problem+json": _PROBLEM}
         return document
 
 

@@ -21,7 +21,8 @@ class KnownQueries:
     def check(self, scope: Scope) -> None:
         for route, taken in self._routes:
             if scope["method"] in (route.methods or ()) and route.path_regex.match(scope["path"]):
-                return _check(scope["query_string"].decode("latin-1"), taken)
+                _check(scope["query_string"].decode("latin-1"), taken)
+                break
 
 
 def _names_taken(route: APIRoute) -> list[str]:
