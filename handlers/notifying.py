@@ -11,7 +11,7 @@ from standardwebhooks import Webhook
 
 from operations.changes import change_view
 from operations.context import Context
-from operations.subscriptions import open_secrets
+from operations.subscriptions import open_target
 from runtime.posting import post
 from store import changes, deliveries, subscriptions
 from store.changes import ChangeRow
@@ -33,8 +33,9 @@ class Turn:
         self._session = session
         self._leased = leased
         self._began = time.monotonic()
-        signing = open_secrets(context.sealer, leased)
-        in_use = signing if leased.now < leased.rotated_at + _ROTATION_GRACE else signing[:1]
+        target = open_target(context.sealer, leased)
+        in_use = target.signing if leased.now < leased.rotated_at + _ROTATION_GRACE else target.signing[:1]
+        self._url = target.url
         self._signers = [Webhook(secret) for secret in in_use]
         self._done: list[DeliveryRow] = []
 
@@ -73,7 +74,7 @@ class Turn:
             "webhook-timestamp": str(int(sent_at.timestamp())),
             "webhook-signature": " ".join(each.sign(data["id"], sent_at, body.decode()) for each in self._signers),
         }
-        status, error = await post(self._session, self._leased.url, headers, body, timeout)
+        status, error = await post(self._session, self._url, headers, body, timeout)
         # On the database's clock, like every due time.
         now = self._leased.now + timedelta(seconds=time.monotonic() - self._began)
         self._done.append(self._log_row(change, {"at": now, "status": status, "error": error}))

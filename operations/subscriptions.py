@@ -6,6 +6,7 @@ import secrets
 from datetime import datetime
 from typing import Annotated, Literal
 
+import msgspec
 from pydantic import AfterValidator, Field, StrictBool, StringConstraints
 from typing_extensions import TypedDict
 from yarl import URL
@@ -57,10 +58,17 @@ class SavedSubscription(SubscriptionView):
     secret: str
 
 
-def _view(row: store.Standing) -> SubscriptionView:
+class Target(msgspec.Struct):
+    """What is sealed. The URL may hold a token."""
+
+    url: str
+    signing: list[str]  # The secret and, after a rotation, the one before it.
+
+
+def _view(context: Context, row: store.Standing) -> SubscriptionView:
     return {
         "name": row.name,
-        "url": row.url,
+        "url": open_target(context.sealer, row).url,
         "max_attempts": row.max_attempts,
         "status": "failing" if row.failures else "retrying" if row.has_pending else "ok",
         "last_error": row.last_error,
@@ -70,9 +78,8 @@ def _view(row: store.Standing) -> SubscriptionView:
     }
 
 
-def open_secrets(sealer: Sealer, row: store.SubscriptionRow) -> list[str]:
-    """The secret and, after a rotation, the one before it."""
-    return sealer.open(row.sealed_secrets, "subscription", row.tenant_id, row.name).decode().split()
+def open_target(sealer: Sealer, row: store.SubscriptionRow) -> Target:
+    return msgspec.json.decode(sealer.open(row.sealed_secrets, "subscription", row.tenant_id, row.name), type=Target)
 
 
 async def find(connection: Connection, tenant_id: str, name: str) -> store.Standing:
@@ -89,7 +96,7 @@ async def save(
     host = _checked_host(context, settings.url)
     async with context.journal.locked(tenant_id) as connection:
         if old := await store.named(connection, tenant=tenant_id, name=name):
-            signing = open_secrets(context.sealer, old[0])
+            signing = open_target(context.sealer, old[0]).signing
         else:
             signing = []
             await _require_room(connection, tenant_id)
@@ -99,15 +106,16 @@ async def save(
             connection,
             tenant=tenant_id,
             name=name,
-            url=settings.url,
             max_attempts=settings.max_attempts,
-            sealed=context.sealer.seal(" ".join(signing).encode(), "subscription", tenant_id, name),
+            sealed=context.sealer.seal(
+                msgspec.json.encode(Target(settings.url, signing)), "subscription", tenant_id, name
+            ),
             rotated=settings.rotate_secret,
         )
         # The rest of the URL may hold a token.
         detail = {"subscription": name, "host": host, "rotated": settings.rotate_secret}
         await audit(connection, caller, tenant_id, "subscription.saved", None, **detail)
-        return {**_view(await find(connection, tenant_id, name)), "secret": signing[0]}, not old
+        return {**_view(context, await find(connection, tenant_id, name)), "secret": signing[0]}, not old
 
 
 def _checked_host(context: Context, url: str) -> str:
@@ -130,7 +138,7 @@ async def _require_room(connection: Connection, tenant_id: str) -> None:
 async def get(context: Context, caller: Caller, tenant_id: str, name: str) -> SubscriptionView:
     await context.admit(caller, "operator", tenant_id)
     async with context.database.connect() as connection:
-        return _view(await find(connection, tenant_id, name))
+        return _view(context, await find(connection, tenant_id, name))
 
 
 async def page(
@@ -140,7 +148,7 @@ async def page(
     after = paging.place_of(cursor, str, "")
     rows = await context.database.run(store.of_tenant, tenant=tenant_id, after=after, limit=limit + 1)
     shown, next_cursor = paging.cut(rows, limit, lambda row: row.name)
-    return {"items": [_view(row) for row in shown], "next_cursor": next_cursor}
+    return {"items": [_view(context, row) for row in shown], "next_cursor": next_cursor}
 
 
 async def delete(context: Context, caller: Caller, tenant_id: str, name: str) -> None:

@@ -12,7 +12,6 @@ class SubscriptionRow(Struct):
     tenant_id: str
     name: str
     id: int
-    url: str
     max_attempts: int
     sealed_secrets: bytes
     rotated_at: datetime
@@ -48,9 +47,9 @@ of_tenant = Statement(f"{_STANDING} AND name > :after ORDER BY name LIMIT :limit
 # Saving ends the pause: the change may be the cure.
 save = Statement(
     f"""
-    INSERT INTO subscriptions AS old (tenant_id, name, url, max_attempts, sealed_secrets, after_seq)
-    VALUES (:tenant, :name, :url, :max_attempts, :sealed, coalesce((SELECT seq {last_change(":tenant")}), 0))
-    ON CONFLICT (tenant_id, name) DO UPDATE SET url = excluded.url, max_attempts = excluded.max_attempts,
+    INSERT INTO subscriptions AS old (tenant_id, name, max_attempts, sealed_secrets, after_seq)
+    VALUES (:tenant, :name, :max_attempts, :sealed, coalesce((SELECT seq {last_change(":tenant")}), 0))
+    ON CONFLICT (tenant_id, name) DO UPDATE SET max_attempts = excluded.max_attempts,
         sealed_secrets = excluded.sealed_secrets, paused_until = now(),
         rotated_at = CASE WHEN :rotated THEN now() ELSE old.rotated_at END""",
     object,

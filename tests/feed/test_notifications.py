@@ -50,6 +50,14 @@ def test_each_later_change_is_posted_signed_with_its_version(shop, subscriber):
     assert subscriber.posts[0].path == "/hook?token=a%2Fb"
 
 
+def test_a_token_in_the_url_is_not_stored_in_clear(pair, shop, subscriber):
+    url = subscriber.url + "?token=sesame"
+    subscribe(shop, subscriber, url=url)
+
+    assert shop.ok("GET", APP)["url"] == url
+    assert "sesame" not in f"{pair.sql('SELECT * FROM subscriptions')}{shop.items('/audit')}"
+
+
 def test_one_webhook_at_two_servers_makes_one_notification(pair, shop, subscriber):
     order = shop.register()
     subscribe(shop, subscriber)

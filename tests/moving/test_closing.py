@@ -84,9 +84,9 @@ def test_an_acknowledged_event_is_applied_before_the_tenant_closes(shop):
 def with_silent_subscription(shop):
     """Written by SQL, paused, so that nothing is ever posted to it."""
     shop.service.sql(
-        """INSERT INTO subscriptions (tenant_id, name, url, max_attempts, sealed_secrets, after_seq, paused_until)
-        VALUES (%s, 'app', %s, 1, 'sealed', 0, now() + interval '1 day')""",
-        *(shop.id, shop.service.url),
+        """INSERT INTO subscriptions (tenant_id, name, max_attempts, sealed_secrets, after_seq, paused_until)
+        VALUES (%s, 'app', 1, 'sealed', 0, now() + interval '1 day')""",
+        shop.id,
     )
     shop.register()
 

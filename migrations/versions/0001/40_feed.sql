@@ -32,9 +32,8 @@ CREATE TABLE subscriptions (
     tenant_id text COLLATE "C" NOT NULL REFERENCES tenants,
     name text COLLATE "C" NOT NULL,
     id bigint GENERATED ALWAYS AS IDENTITY, -- A name that is used again starts a new log.
-    url text NOT NULL,
     max_attempts integer NOT NULL,
-    sealed_secrets bytea NOT NULL,
+    sealed_secrets bytea NOT NULL, -- With the URL, which may hold a token.
     rotated_at timestamptz NOT NULL DEFAULT now(),
     created_at timestamptz NOT NULL DEFAULT now(),
     after_seq bigint NOT NULL, -- Every change up to this audit row has been tried, and is in the log.
