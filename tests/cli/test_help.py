@@ -1,3 +1,6 @@
+import base64
+import json
+import re
 import subprocess
 import sys
 
@@ -5,6 +8,7 @@ import click
 import pytest
 from click.testing import CliRunner
 
+from tests.support.service import ROOT
 from tillwatch.cli import main
 
 
@@ -28,3 +32,19 @@ def test_help_does_not_load_the_service():
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
 
     assert not {"sqlalchemy", "fastapi", "aiohttp", "pydantic"}.intersection(loaded)
+
+
+def test_the_manual_lists_every_command():
+    listed = set()
+    for cell in re.findall(r"^\| (`[^|]+)\|", (ROOT / "docs/cli.md").read_text(), re.MULTILINE):
+        first, *others = re.findall(r"`([^`]+)`", cell)
+        *group, name = first.split()
+        listed |= {tuple(group), *((*group, each) for each in (name, *others))}
+
+    assert set(paths(main)) - listed == set()
+
+
+def test_a_new_master_key_is_printed_alone_or_as_json():
+    plain, as_json = (CliRunner().invoke(main, ["master-key", "new", *more]).stdout for more in ([], ["--json"]))
+
+    assert [len(base64.b64decode(key)) for key in (plain, json.loads(as_json)["key"])] == [32, 32]

@@ -24,9 +24,14 @@ def master_key() -> None:
 
 
 @master_key.command()
-def new() -> None:
+@json_option
+def new(as_json: bool) -> None:
     """Print a new random key."""
-    click.echo(base64.b64encode(secrets.token_bytes(32)).decode())
+    key = base64.b64encode(secrets.token_bytes(32)).decode()
+    if as_json:
+        print_json({"key": key})
+    else:
+        click.echo(key)
 
 
 @master_key.command()
