@@ -19,7 +19,7 @@ _OPEN_FILES = 8192
 @click.option("--seed", default=1, show_default=True, help="Fixes the orders and the schedule of faults.")
 @click.option("--minutes", type=click.FloatRange(0.5, 120), default=2.0, show_default=True, help="The whole run.")
 @click.option("--orders-per-second", type=click.FloatRange(1, 1000), default=48.0, show_default=True)
-@click.option("--tenants-per-gateway", type=click.IntRange(2, 50), default=4, show_default=True)
+@click.option("--tenants-per-gateway", type=click.IntRange(2, 50), default=8, show_default=True)
 @click.option("--dir", "directory", type=click.Path(file_okay=False, path_type=Path), help="For history and logs.")
 def main(seed: int, minutes: float, orders_per_second: float, tenants_per_gateway: int, directory: Path | None) -> None:
     """Run Tillwatch under load and faults, then judge the history. Exits with 1 on any violation."""

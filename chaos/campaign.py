@@ -67,7 +67,7 @@ class Campaign:
         await _together(shop.open() for shop in self._shops)
         async with asyncio.TaskGroup() as tasks:
             background = [self._run_gateways(tasks), self._platform.follow(0.2), self._show_progress()]
-            background += [follower.follow(3) for follower in self._followers]
+            background += [follower.follow(5) for follower in self._followers]
             endless = [tasks.create_task(each) for each in background]
             await self._storm_and_calm()
             async with asyncio.timeout(_READING_SECONDS):

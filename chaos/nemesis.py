@@ -47,8 +47,8 @@ class Nemesis:
             lane(run, "ends", 6, ends),
             lane(run, "freezes", 8, [partial(self._freeze, role) for role in _ROLES]),
             lane(run, "postgres", 45, [partial(self._crash, cluster.postgres)]),
-            lane(run, "cuts", 2, [partial(self._cut, how) for how in CUTS]),
-            lane(run, "redis", 4, [crash_redis, self._flush_redis]),
+            lane(run, "cuts", 1.5, [partial(self._cut, how) for how in CUTS]),
+            lane(run, "redis", 3, [crash_redis, self._flush_redis]),
         ]
 
     @asynccontextmanager
