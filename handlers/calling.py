@@ -1,10 +1,13 @@
 """One attempt at a money call. Its row was committed before this runs."""
 
+import asyncio
+import time
+
 import structlog
 from msgspec.structs import replace
 
 from gateways.common import SECRET_LENGTH_MIN
-from gateways.contract import Fault, FaultKind
+from gateways.contract import Fault
 from handlers.applying import ACTOR, attach_charge
 from handlers.budget import Budgets
 from ledger import sending
@@ -14,26 +17,44 @@ from ledger.names import is_gateway_id
 from operations.books import Books
 from operations.context import Context
 from operations.journal import Change
-from runtime.http import LeaseLapsed, NoAnswer, NotSent
+from runtime.http import LeaseLapsed, Line, NoAnswer, NotSent
 from store.reads import URGENT
 from tenants.accounts import Account
+
+_RECORD_GAP_SECONDS = 0.25
 
 log = structlog.get_logger()
 
 
 async def send(context: Context, budgets: Budgets, account: Account, intent: Intent, lease_until: float) -> None:
-    answer = await _attempt(budgets, account, intent, lease_until)
-    await context.journal.submit(_recorded(intent, answer))
-    if answer.outcome in ("busy", "unavailable"):
-        kind: FaultKind = "unreachable" if answer.code == "unreachable" else "credentials"
-        detail = answer.detail or f"the gateway answered {answer.code}"
-        await budgets.failed(account.key, Fault("rate_limited" if answer.outcome == "busy" else kind, detail))
+    line = budgets.line(account, lease_until=lease_until)
+    answer = await _attempt(line, account, intent)
+    await _record(context, intent, answer, lease_until)
+    detail = answer.detail or f"the gateway answered {answer.code}"
+    if answer.outcome == "unavailable":
+        await budgets.failed(
+            account.key, Fault("unreachable" if answer.code == "unreachable" else "credentials", detail)
+        )
+    # Any other passing refusal concerns this payment alone.
+    elif answer.outcome == "busy" and line.last_status == 429:
+        await budgets.failed(account.key, Fault("rate_limited", detail))
 
 
-async def _attempt(budgets: Budgets, account: Account, intent: Intent, lease_until: float) -> Answer:
+async def _record(context: Context, intent: Intent, answer: Answer, lease_until: float) -> None:
+    """An answer that is not recorded turns its attempt unknown, so this is tried for as long as it would count."""
+    while True:
+        try:
+            return await context.journal.submit(_recorded(intent, answer))
+        except Unavailable:
+            if time.monotonic() > lease_until:
+                raise
+            await asyncio.sleep(_RECORD_GAP_SECONDS)
+
+
+async def _attempt(line: Line, account: Account, intent: Intent) -> Answer:
     assert intent.wire is not None
     try:
-        answer = await account.client.send(budgets.line(account, lease_until=lease_until), intent, intent.wire)
+        answer = await account.client.send(line, intent, intent.wire)
     except LeaseLapsed:
         return Answer("not_sent", "lease_expired")
     except NotSent as error:

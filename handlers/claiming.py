@@ -10,7 +10,6 @@ from msgspec import Struct
 
 from handlers.budget import Budgets
 from handlers.planning import Plan, plan
-from ledger.errors import Refusal
 from operations.context import Context
 from runtime.wakeups import AccountKey
 from store import reads
@@ -72,7 +71,8 @@ class Claimer:
             return False
         try:
             return (await self._context.directory.account(*key)).client.spec.lists_payments
-        except Refusal:
+        except Exception:
+            # Its own read will meet the same fault, and fail alone.
             return False
 
     def _spendable(self, allowance: Allowance, in_flight: Mapping[AccountKey, int]) -> int:

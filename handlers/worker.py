@@ -85,6 +85,8 @@ async def _run_jobs(redis: ArqRedis, pump: Pump) -> None:
             await worker.async_run()
         except (RedisError, OSError) as error:
             log.warning("Redis unavailable; working from the sweep alone", error=type(error).__name__)
+        except Exception:
+            log.exception("jobs failed")
         finally:
             ended.set_result(None)
             await asyncio.gather(*worker.tasks.values(), return_exceptions=True)

@@ -20,6 +20,7 @@ def upgrade(connection: Connection) -> None:
     """Runs in the caller's transaction. Two at once take turns."""
     # The limits that suit a request would cut short the building of an index.
     connection.execute(text("SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = '60s'"))
+    connection.execute(text("SET LOCAL statement_timeout = 0"))
     connection.execute(text("SELECT pg_advisory_xact_lock(1, 1)"))
     connection.execute(text("SET LOCAL lock_timeout = '10s'"))
     if standing(connection) == "behind":

@@ -50,7 +50,12 @@ class Batcher(Generic[Item, Result]):
                 while self._waiting and weight < self._limit:
                     batch.append(self._waiting.popleft())
                     weight += self._weigh(batch[-1][0])
-                await self._run(batch)
+                try:
+                    await self._run(batch)
+                except BaseException:
+                    for _, future in batch:
+                        future.cancel()
+                    raise
                 # Lets the callers just answered go on, and join the next batch.
                 await asyncio.sleep(0)
         finally:

@@ -10,6 +10,9 @@ from msgspec import Struct
 from yarl import URL
 
 
+REPLY_BYTES_MAX = 16 << 20
+
+
 class NotSent(Exception):
     """No byte of the request left."""
 
@@ -47,25 +50,33 @@ async def open_sessions() -> AsyncIterator[Sessions]:
     trace = aiohttp.TraceConfig()
     # aiohttp calls this with the connection made, and nothing written yet.
     trace.on_request_headers_sent.append(_before_writing)
-    async with aiohttp.TCPConnector(limit=0, ttl_dns_cache=60) as connector:
+    # A money call on a connection that the gateway has just closed has an unknown outcome, so few are kept idle.
+    async with _session(idle_seconds=15) as plain, _session(trace, idle_seconds=2) as leased:
+        yield Sessions(plain, leased)
 
-        def session(*traces: aiohttp.TraceConfig) -> aiohttp.ClientSession:
-            return aiohttp.ClientSession(
-                connector=connector,
-                connector_owner=False,
-                cookie_jar=aiohttp.DummyCookieJar(),  # A jar would carry one tenant's cookies into another's calls.
-                headers={"User-Agent": "Tillwatch"},
-                trace_configs=list(traces),
-            )
 
-        async with session() as plain, session(trace) as leased:
-            yield Sessions(plain, leased)
+def _session(*traces: aiohttp.TraceConfig, idle_seconds: float) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0, ttl_dns_cache=60, keepalive_timeout=idle_seconds),
+        cookie_jar=aiohttp.DummyCookieJar(),  # A jar would carry one tenant's cookies into another's calls.
+        headers={"User-Agent": "Tillwatch"},
+        trace_configs=list(traces),
+    )
+
+
+async def _bounded_body(response: aiohttp.ClientResponse) -> bytes:
+    body = await response.content.readany()
+    while not response.content.at_eof():
+        body += await response.content.readany()
+        if len(body) > REPLY_BYTES_MAX:
+            raise NoAnswer(f"the answer is over {REPLY_BYTES_MAX >> 20} MiB")
+    return body
 
 
 class Line:
     """The way to a gateway for one piece of work. Each request is paid for from the account's budget."""
 
-    __slots__ = ("_lease_until", "_pay", "_prepaid", "_sessions", "_timeout")
+    __slots__ = ("_lease_until", "_pay", "_prepaid", "_send_by", "_sessions", "_timeout", "last_status")
 
     def __init__(
         self,
@@ -81,6 +92,9 @@ class Line:
         self._pay = pay
         self._prepaid = prepaid
         self._lease_until = lease_until
+        # The lease's second half is left for the request to arrive, and its answer to be recorded.
+        self._send_by = (time.monotonic() + lease_until) / 2 if lease_until is not None else 0.0
+        self.last_status: int | None = None
 
     async def request(self, method: str, url: str, headers: Mapping[str, str], body: bytes | None = None) -> Reply:
         """`url` is already percent-encoded. Redirects are not followed, since they would carry the credentials."""
@@ -90,10 +104,10 @@ class Line:
             await self._pay()
         session, timeout, context = self._sessions.plain, self._timeout, None
         if self._lease_until is not None:
-            # The last part of the lease is left for the request to arrive and its answer to be recorded.
-            left = max(self._lease_until - time.monotonic(), 0.001)
-            session, timeout = self._sessions.leased, min(timeout, left * 0.9)
-            context = {"send_by": self._lease_until - left * 0.25}
+            if (now := time.monotonic()) >= self._send_by:
+                raise LeaseLapsed("the lease ran out while the request waited its turn")
+            session, timeout = self._sessions.leased, min(timeout, (self._lease_until - now) * 0.9)
+            context = {"send_by": self._send_by}
         try:
             async with session.request(
                 method,
@@ -104,7 +118,8 @@ class Line:
                 timeout=aiohttp.ClientTimeout(total=timeout, connect=timeout / 2, ceil_threshold=timeout + 1),
                 trace_request_ctx=context,
             ) as response:
-                return Reply(response.status, response.headers, await response.read())
+                self.last_status = response.status
+                return Reply(response.status, response.headers, await _bounded_body(response))
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise NotSent(f"could not connect ({type(error).__name__})") from None
         except (aiohttp.ClientError, TimeoutError) as error:

@@ -1,6 +1,7 @@
 """Waking a worker through arq. PostgreSQL holds what is owed, so a lost wake-up only costs time until the sweep."""
 
 import asyncio
+import time
 from collections.abc import Iterable
 
 import msgspec
@@ -33,6 +34,7 @@ class Waker:
 
     def __init__(self, redis: ArqRedis) -> None:
         self._redis = redis
+        self._dropped_at = 0.0
         self._accounts: set[AccountKey] = set()
         self._running: asyncio.Task[None] | None = None
 
@@ -45,6 +47,12 @@ class Waker:
         if self._running:
             await asyncio.wait([self._running], timeout=_GAP_AFTER_FAILURE_SECONDS)
 
+    async def _drop_expired(self) -> None:
+        """arq leaves an expired job's id in its queue, which would grow for as long as no worker runs."""
+        if (now := time.time()) > self._dropped_at + _JOB_EXPIRY_SECONDS:
+            self._dropped_at = now
+            await self._redis.zremrangebyscore(QUEUE, "-inf", (now - _JOB_EXPIRY_SECONDS) * 1000)
+
     async def _enqueue(self) -> None:
         try:
             while self._accounts:
@@ -52,6 +60,7 @@ class Waker:
                 try:
                     # No job id of ours: arq drops a job whose id is already running, and that wake-up would be lost.
                     await self._redis.enqueue_job(SYNC_JOB, *accounts, _expires=_JOB_EXPIRY_SECONDS)
+                    await self._drop_expired()
                 except (RedisError, OSError) as error:
                     log.warning("wake-up not sent; the sweep will find the work", error=type(error).__name__)
                     await asyncio.sleep(_GAP_AFTER_FAILURE_SECONDS)

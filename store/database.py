@@ -1,5 +1,6 @@
 """Connections, and statements that give typed rows."""
 
+import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import datetime, timedelta
@@ -31,7 +32,18 @@ SESSION_SETTINGS = {
     "jit": "off",
     "plan_cache_mode": "force_generic_plan",
 }
-_CONNECTION_DEFAULTS = {"connect_timeout": 5, "tcp_user_timeout": 15000, "application_name": "tillwatch"}
+_CONNECTION_DEFAULTS = {
+    "application_name": "tillwatch",
+    "connect_timeout": 5,
+    "tcp_user_timeout": 15000,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+}
+# A server that is frozen enforces no statement_timeout, and one stuck batch would hold up all those behind it.
+_DEADLINE_SECONDS = 35.0
+# A prepared statement whose table a migration has changed, and a server that a failover has made read-only.
+_STALE_CONNECTION_STATES = ("0A000", "25006")
 _SCALARS = (str, int, float, bytes, datetime, timedelta, type(None))
 
 
@@ -83,6 +95,11 @@ def _configure(connection: Any, _record: object) -> None:
     connection.commit()
 
 
+def _reconnect_if_stale(context: Any) -> None:
+    if getattr(context.original_exception, "sqlstate", None) in _STALE_CONNECTION_STATES:
+        context.is_disconnect = True
+
+
 class Database:
     """Without `prepare`, nothing is kept in the session: a pooler may give each transaction another."""
 
@@ -100,17 +117,18 @@ class Database:
             pool_timeout=5,
             pool_use_lifo=True,
         )
+        event.listen(self.engine.sync_engine, "handle_error", _reconnect_if_stale)
         self._has_session = prepare
         if self._has_session:
             event.listen(self.engine.sync_engine, "connect", _configure)
         self._transactional = self.engine.execution_options(isolation_level="READ COMMITTED")
 
-    def transaction(self) -> AbstractAsyncContextManager[Connection]:
-        return _guarded(self._transactional.begin(), configure=not self._has_session)
+    def transaction(self, deadline: float | None = _DEADLINE_SECONDS) -> AbstractAsyncContextManager[Connection]:
+        return _guarded(self._transactional.begin(), deadline, configure=not self._has_session)
 
     def connect(self) -> AbstractAsyncContextManager[Connection]:
         """For one statement, which commits by itself."""
-        return _guarded(self.engine.connect()) if self._has_session else self.transaction()
+        return _guarded(self.engine.connect(), _DEADLINE_SECONDS) if self._has_session else self.transaction()
 
     async def run(self, statement: Statement[Row], /, **parameters: object) -> list[Row]:
         async with self.connect() as connection:
@@ -119,17 +137,17 @@ class Database:
 
 @asynccontextmanager
 async def _guarded(
-    opening: AbstractAsyncContextManager[Connection], *, configure: bool = False
+    opening: AbstractAsyncContextManager[Connection], deadline: float | None, *, configure: bool = False
 ) -> AsyncIterator[Connection]:
     try:
-        async with opening as connection:
+        async with asyncio.timeout(deadline), opening as connection:
             if configure:
                 await connection.execute(_FOR_THIS_TRANSACTION)
             yield connection
-    except (exc.DBAPIError, exc.TimeoutError) as error:
+    except (exc.DBAPIError, exc.TimeoutError, TimeoutError) as error:
         if isinstance(error, exc.DBAPIError) and not _is_passing(error):
             raise
-        log.warning("database unavailable", error=str(getattr(error, "orig", error)).partition("\n")[0])
+        log.warning("database unavailable", error=str(getattr(error, "orig", error)).partition("\n")[0] or "timed out")
         raise Unavailable("database_unavailable", "The database is not answering. Try again.") from error
 
 

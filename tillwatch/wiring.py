@@ -56,7 +56,7 @@ async def check_schema(settings: Settings, *, migrate: bool = False) -> None:
     # A migration's script holds many statements, which cannot be prepared.
     settings = settings.model_copy(update={"prepared_statements": False})
     try:
-        async with open_database(settings) as database, database.transaction() as connection:
+        async with open_database(settings) as database, database.transaction(deadline=None) as connection:
             if migrate:
                 await connection.run_sync(runner.upgrade)
             if await connection.run_sync(runner.standing) == "behind":
