@@ -9,7 +9,6 @@ import aiohttp
 from msgspec import Struct
 from yarl import URL
 
-
 REPLY_BYTES_MAX = 16 << 20
 
 
