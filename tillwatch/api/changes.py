@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from operations import changes, platform
+from operations import changes, oversight
 from operations.inputs import NewKey
 from operations.paging import LIMIT_DEFAULT, Page
 from tillwatch.api.common import TENANT, Limit, SlugInPath, Wait, json, who
@@ -30,24 +30,24 @@ async def follow_all_changes(
     return json(await changes.platform_feed(*who(request), cursor=cursor, limit=limit, wait=wait))
 
 
-@router.get("/v1/attention", response_model=Page[platform.FlaggedView])
+@router.get("/v1/attention", response_model=Page[oversight.FlaggedView])
 async def list_attention(request: Request, limit: Limit = LIMIT_DEFAULT, cursor: str | None = None) -> Response:
     """The orders of all tenants that a person must see."""
-    return json(await platform.attention_page(*who(request), limit, cursor))
+    return json(await oversight.attention_page(*who(request), limit, cursor))
 
 
-@router.post("/v1/keys", response_model=platform.NewPlatformKeyView, status_code=201)
+@router.post("/v1/keys", response_model=oversight.NewPlatformKeyView, status_code=201)
 async def create_platform_key(request: Request, key: NewKey) -> Response:
     """A key with its role in every tenant. It is shown this once."""
-    return json(await platform.create_key(*who(request), key), 201)
+    return json(await oversight.create_key(*who(request), key), 201)
 
 
-@router.get("/v1/keys", response_model=Page[platform.PlatformKeyView])
+@router.get("/v1/keys", response_model=Page[oversight.PlatformKeyView])
 async def list_platform_keys(request: Request, limit: Limit = LIMIT_DEFAULT, cursor: str | None = None) -> Response:
-    return json(await platform.key_page(*who(request), limit, cursor))
+    return json(await oversight.key_page(*who(request), limit, cursor))
 
 
 @router.delete("/v1/keys/{key}", status_code=204)
 async def revoke_platform_key(request: Request, key: SlugInPath) -> Response:
-    await platform.revoke_key(*who(request), key)
+    await oversight.revoke_key(*who(request), key)
     return Response(status_code=204)

@@ -21,9 +21,7 @@ def decoded_name(segment: str) -> str:
     return names.checked_name(unquote(segment.encode("latin-1"), errors="strict"))
 
 
-NameInPath = Annotated[
-    str, Path(description="The merchant's own text, percent-encoded."), AfterValidator(decoded_name)
-]
+NameInPath = Annotated[str, Path(description="The merchant's own text, percent-encoded."), AfterValidator(decoded_name)]
 SlugInPath = Annotated[str, Path(pattern=names.SLUG_PATTERN)]
 Wait = Annotated[float, Query(ge=0, le=WAIT_SECONDS_MAX, description="Seconds to wait at most.")]
 Limit = Annotated[int, Query(ge=1, le=LIMIT_MAX)]

@@ -48,10 +48,10 @@ def changes(tenant: str | None, as_json: bool, **options: Any) -> None:
 @json_option
 def create_key(name: str, role: str, as_json: bool) -> None:
     """Make a platform key. It is shown this once, alone on standard output."""
-    from operations import inputs, platform
+    from operations import inputs, oversight
 
     new = parsed(inputs.NewKey, name=name, role=role)
-    key = operate(lambda context, caller: platform.create_key(context, caller, new))
+    key = operate(lambda context, caller: oversight.create_key(context, caller, new))
     if as_json:
         print_json(key)
     else:
@@ -62,18 +62,18 @@ def create_key(name: str, role: str, as_json: bool) -> None:
 @page_options
 def list_keys(as_json: bool, **paging: Any) -> None:
     """List the platform keys, without their secrets."""
-    from operations import platform
+    from operations import oversight
 
-    print_page(operate(lambda context, caller: platform.key_page(context, caller, **paging)), _KEYS, as_json)
+    print_page(operate(lambda context, caller: oversight.key_page(context, caller, **paging)), _KEYS, as_json)
 
 
 @platform_keys.command("revoke")
 @click.argument("key_id", type=SLUG)
 def revoke_key(key_id: str) -> None:
     """Revoke a platform key, by its id."""
-    from operations import platform
+    from operations import oversight
 
-    operate(lambda context, caller: platform.revoke_key(context, caller, key_id))
+    operate(lambda context, caller: oversight.revoke_key(context, caller, key_id))
     click.echo(f"Revoked {key_id}.")
 
 

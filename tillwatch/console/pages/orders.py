@@ -5,7 +5,7 @@ from typing import get_args
 from starlette.responses import Response
 
 from ledger.orders import Status
-from operations import orders, platform, timeline
+from operations import orders, oversight, timeline
 from operations.inputs import Dismissal, parse
 from operations.sessions import Done
 from tillwatch.console import wording
@@ -23,7 +23,7 @@ async def listing(visit: Visit) -> Response:
 
 
 async def flagged_anywhere(visit: Visit) -> Response:
-    return visit.show("flagged", page=await platform.attention_page(visit.context, visit.caller, **visit.paging))
+    return visit.show("flagged", page=await oversight.attention_page(visit.context, visit.caller, **visit.paging))
 
 
 async def one(visit: Visit) -> Response:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from starlette.responses import Response
 
-from operations import accounts, paging, platform, subscriptions, tenancy
+from operations import accounts, oversight, paging, subscriptions, tenancy
 from operations.inputs import NewKey, NewTenant, parse
 from operations.sessions import Done
 from tillwatch.console.forms import Field, Form, Values, done, filled, form
@@ -57,7 +57,7 @@ async def of_tenant(visit: Visit) -> Response:
 
 
 async def of_platform(visit: Visit) -> Response:
-    keys = await platform.key_page(visit.context, visit.caller, **visit.paging)
+    keys = await oversight.key_page(visit.context, visit.caller, **visit.paging)
     return visit.show("settings", accounts=None, keys=keys, subscriptions=None)
 
 
@@ -67,7 +67,7 @@ async def new_key(visit: Visit) -> Form:
         if visit.tenant:
             key = (await tenancy.create_key(*visit.on_tenant, new))["key"]
         else:
-            key = (await platform.create_key(visit.context, visit.caller, new))["key"]
+            key = (await oversight.create_key(visit.context, visit.caller, new))["key"]
         return done(visit.link("settings"), "Copy the key now. It is not shown again.", key)
 
     return Form(
@@ -91,7 +91,7 @@ async def revoke_key(visit: Visit) -> Form:
         if visit.tenant:
             await tenancy.revoke_key(*visit.on_tenant, key_id)
         else:
-            await platform.revoke_key(visit.context, visit.caller, key_id)
+            await oversight.revoke_key(visit.context, visit.caller, key_id)
         return done(visit.link("settings"), "The key is revoked.")
 
     return Form(
@@ -111,7 +111,7 @@ async def _name_of_key(visit: Visit, key_id: str) -> str:
     if visit.tenant:
         keys = (await tenancy.key_page(*visit.on_tenant, paging.LIMIT_MAX))["items"]
     else:
-        keys = (await platform.key_page(visit.context, visit.caller, paging.LIMIT_MAX))["items"]
+        keys = (await oversight.key_page(visit.context, visit.caller, paging.LIMIT_MAX))["items"]
     return next((f"{each['name']} ({key_id})" for each in keys if each["id"] == key_id), key_id)
 
 
