@@ -13,7 +13,8 @@ from redis.exceptions import RedisError
 SYNC_JOB = "sync_payments"
 QUEUE = "tillwatch:jobs"
 
-_GAP_SECONDS = 0.02
+# Under a steady stream the workers are awake already, so jobs are enqueued less and less often.
+_GAP_SECONDS_MIN, _GAP_SECONDS_MAX, _GAP_GROWTH = 0.01, 0.15, 1.2
 _GAP_AFTER_FAILURE_SECONDS = 1.0
 _JOB_EXPIRY_SECONDS = 60
 
@@ -54,6 +55,7 @@ class Waker:
             await self._redis.zremrangebyscore(QUEUE, "-inf", (now - _JOB_EXPIRY_SECONDS) * 1000)
 
     async def _enqueue(self) -> None:
+        gap = _GAP_SECONDS_MIN
         try:
             while self._accounts:
                 accounts, self._accounts = list(self._accounts), set()
@@ -64,6 +66,7 @@ class Waker:
                 except (RedisError, OSError) as error:
                     log.warning("wake-up not sent; the sweep will find the work", error=type(error).__name__)
                     await asyncio.sleep(_GAP_AFTER_FAILURE_SECONDS)
-                await asyncio.sleep(_GAP_SECONDS)
+                await asyncio.sleep(gap)
+                gap = min(gap * _GAP_GROWTH, _GAP_SECONDS_MAX)
         finally:
             self._running = None
