@@ -15,6 +15,10 @@ _STORE_EVENTS = """
     INSERT INTO events (tenant_id, account_id, id, type, subject)
     SELECT tenant_id, id, 'evt_' || n || md5(tenant_id || n), 'payment_intent.succeeded', 'pi_' || n || md5(tenant_id)
     FROM accounts, generate_series(1, %s) AS n ORDER BY 1, 3"""
+# The console's charts would have counted them long ago.
+_COUNT_AS_SEEN = """
+    INSERT INTO activity_cursors SELECT tenant_id, id, (SELECT max(seq) FROM events) FROM accounts
+    ON CONFLICT (tenant_id, account_id) DO UPDATE SET seq = excluded.seq"""
 
 
 async def _tillwatch(run: Run) -> Figures:
@@ -25,7 +29,9 @@ async def _tillwatch(run: Run) -> Figures:
     await busy.pay(warm_up)
     alone, alone_single = await busy.apply_rate("empty", empty), await plain.apply_rate("empty, single", empty)
     others = [await service.add_tenant(f"shop-{number}", single) for number in range(_TENANTS - 2)]
-    await run.database.execute(_STORE_EVENTS, [run.size * _STORED_PER_TIMED // _TENANTS])
+    async with run.database.transaction():
+        await run.database.execute(_STORE_EVENTS, [run.size * _STORED_PER_TIMED // _TENANTS])
+        await run.database.execute(_COUNT_AS_SEEN)
     await run.database.execute("VACUUM events")
     among_many, everyone = await busy.apply_rate("crowded", crowded), await _spread_rate(run, others, spread)
     await run.expect_count(0, "SELECT count(*) FROM orders WHERE status <> 'paid'")

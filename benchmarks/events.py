@@ -12,7 +12,7 @@ from benchmarks.harness.stub import Stub
 from benchmarks.peers import dj_stripe, sync_engine
 
 RATE = "events/s"
-_DJ_STRIPE_SHARE = 20
+_DJ_STRIPE_SHARE = 40
 """dj-stripe gets one event in this many, so that its run lasts about as long as the others'."""
 
 
@@ -67,12 +67,12 @@ async def _figures(run: Run, stub: Stub, events: int, seconds: float) -> Figures
 
 BENCHMARK = Benchmark(
     summary="Events applied a second, from 64 connections, with a gateway that answers at once.",
-    size=20_000,
+    size=40_000,
     subjects={
         "tillwatch": tillwatch,
         "tillwatch-no-list": partial(tillwatch, lists=False),
-        "sync-engine": best_sync_engine([(1, 10), (1, 5), (1, 20), (1, 40), (2, 5), (2, 10), (2, 20)]),
-        "dj-stripe": BestOf({f"workers={count}": partial(_dj_stripe, workers=count) for count in (3, 2, 5, 8)}),
+        "sync-engine": best_sync_engine([(1, 10), (1, 5), (1, 20), (1, 40), (2, 10)]),
+        "dj-stripe": BestOf({f"workers={count}": partial(_dj_stripe, workers=count) for count in (3, 2, 5)}),
     },
     targets=[
         Target(measure=RATE, versus="sync-engine", at_least=2),

@@ -19,6 +19,8 @@ from store import reads
 SWEEP_SECONDS = 1.0
 
 _CLAIM_MAX = 600
+# Each account in a claim has a cost of its own, so a share is never tiny. Most do not fill theirs.
+_SHARE_MIN, _ROOM_PER_ACCOUNT = 8, 3
 _IN_FLIGHT_MAX = 5000
 _IN_FLIGHT_PER_TENANT = 1500
 # The pause after a claim lets the next one gather a batch. It grows with the load, so an idle worker answers at once.
@@ -83,11 +85,13 @@ class Pump:
         ready = sorted((key for key, at in self._due.items() if at <= now), key=self._due.__getitem__)
         ready = [key for key in ready if self._per_tenant[key[0]] < _IN_FLIGHT_PER_TENANT]
         left = min(_CLAIM_MAX, _IN_FLIGHT_MAX - self._leased)
-        ready = ready[: max(left, 0)]
+        ready = ready[: max(left // _ROOM_PER_ACCOUNT, 0)]
         taken: Counter[str] = Counter()
         wanted = {}
         for key in ready:
-            room = min(left // len(ready), _IN_FLIGHT_PER_TENANT - self._per_tenant[key[0]] - taken[key[0]])
+            room = min(
+                max(left // len(ready), _SHARE_MIN), _IN_FLIGHT_PER_TENANT - self._per_tenant[key[0]] - taken[key[0]]
+            )
             if room > 0:
                 wanted[key] = room
                 taken[key[0]] += room

@@ -1,6 +1,5 @@
 """The HTTP plumbing that the webhook endpoint and the API share."""
 
-import asyncio
 import json
 import re
 from collections import Counter
@@ -14,13 +13,8 @@ from starlette.types import Receive
 
 from ledger.errors import Refusal, TooLarge
 
-BODY_SECONDS_MAX = 10
 JSON_DEPTH_MAX, JSON_VALUES_MAX = 32, 50_000
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
-
-
-class TooSlow(Refusal):
-    status = 408
 
 
 class Malformed(Refusal):
@@ -37,25 +31,22 @@ def problem(refusal: Refusal, status: int | None = None) -> Response:
         "code": refusal.code,
         "detail": refusal.detail,
     }
-    headers = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}, 503: {"Retry-After": "2"}}.get(status)
+    headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}.get(status)
     return Response(msgspec.json.encode(document), status, headers, "application/problem+json")
 
 
 async def read_body(receive: Receive, declared_length: str | None, limit: int) -> bytes:
+    """A sender that is too slow is cut off by `runtime.protocol`."""
     size = int(declared_length or 0)
-    try:
-        async with asyncio.timeout(BODY_SECONDS_MAX):
-            chunks, received = [], 0
-            while size <= limit:
-                message = await receive()
-                if message["type"] == "http.disconnect":
-                    raise ClientDisconnect
-                chunks.append(message.get("body", b""))
-                size = received = received + len(chunks[-1])
-                if size <= limit and not message.get("more_body"):
-                    return b"".join(chunks)
-    except TimeoutError:
-        raise TooSlow("body_too_slow", f"The body did not arrive within {BODY_SECONDS_MAX} seconds.") from None
+    chunks, received = [], 0
+    while size <= limit:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        chunks.append(message.get("body", b""))
+        size = received = received + len(chunks[-1])
+        if size <= limit and not message.get("more_body"):
+            return b"".join(chunks)
     raise TooLarge("body_too_large", f"The body is over the limit of {limit >> 20} MiB.")
 
 

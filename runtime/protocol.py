@@ -1,4 +1,4 @@
-"""uvicorn's HTTP protocol, which waits for headers for ever and takes any amount of them, with limits on both."""
+"""uvicorn's HTTP protocol, which waits for a request for ever and takes any amount of headers, with limits on both."""
 
 import asyncio
 from http import HTTPStatus
@@ -10,6 +10,7 @@ from runtime import metrics
 from runtime.asgi import problem
 
 HEADER_SECONDS_MAX = 10.0
+BODY_SECONDS_MAX = 10.0
 HEADER_BYTES_MAX = 64 << 10
 
 
@@ -35,6 +36,13 @@ class BoundedProtocol(HttpToolsProtocol):
         # Any byte ends uvicorn's idle timer: a blank line too, or the rest of a body that was already refused.
         elif self._timer is None and (self._in_headers or self.cycle is None or self.cycle.response_complete):
             self._start_timer()
+        # Most requests come whole, and are spared a timer.
+        elif self._timer is None and self.cycle.more_body:
+            self._timer = self.loop.call_later(BODY_SECONDS_MAX, self._time_out)
+
+    def on_message_complete(self) -> None:
+        self._stop_timer()
+        super().on_message_complete()
 
     def on_message_begin(self) -> None:
         self._in_headers = True
@@ -67,6 +75,8 @@ class BoundedProtocol(HttpToolsProtocol):
     def _time_out(self) -> None:
         if self._in_headers:
             self._refuse(408, "headers_too_slow", f"The headers did not arrive within {HEADER_SECONDS_MAX:g} seconds.")
+        elif self.cycle and self.cycle.more_body and not self.cycle.response_started:
+            self._refuse(408, "body_too_slow", f"The body did not arrive within {BODY_SECONDS_MAX:g} seconds.")
         self.transport.close()
 
     def _refuse_size(self) -> None:

@@ -42,8 +42,11 @@ class NotAuthentic(Exception):
 def require_match(expected: Iterable[str], offered: Iterable[str]) -> None:
     """Any offered signature under any active secret will do, which is what lets a secret be rotated."""
     candidates = [each.encode() for each in offered]
-    if not any(hmac.compare_digest(good.encode(), each) for good in expected for each in candidates):
-        raise NotAuthentic("signature_mismatch", "No signature matches an active webhook secret of this account.")
+    for good in expected:
+        for each in candidates:
+            if hmac.compare_digest(good.encode(), each):
+                return
+    raise NotAuthentic("signature_mismatch", "No signature matches an active webhook secret of this account.")
 
 
 def unreadable(body: bytes) -> Event:

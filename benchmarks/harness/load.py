@@ -88,7 +88,8 @@ class Client:
         self.close()
         senders = [asyncio.create_task(sender()) for _ in range(connections)]
         try:
-            await asyncio.wait_for(asyncio.gather(*senders), PATIENCE_SECONDS)
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                await asyncio.gather(*senders)
         finally:
             for task in senders:
                 task.cancel()
