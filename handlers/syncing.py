@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 
 import structlog
 
-
 from gateways.contract import Ask, Fault
 from handlers import applying, calling
 from handlers.budget import Budgets

@@ -78,7 +78,7 @@ class Viewer:
             moved.set()
 
     async def _watch(self) -> None:
-        """Polls PostgreSQL, which works through any pooler and with Redis gone. It takes a fifth of the time at most."""
+        """Polls PostgreSQL, which works through any pooler and with Redis gone. It rests between polls."""
         seen: dict[OrderKey, store.Progress] = {}
         while self._waiters:
             began = time.monotonic()

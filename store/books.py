@@ -38,7 +38,7 @@ class Loaded(Struct):
     orders: list[Order]
     payments: list[Payment]
     intents: list[Intent]
-    released: list[tuple[str, str, str, int]] = []  # noqa: RUF012
+    released: list[tuple[str, str, str, int]] = []
 
 
 class Locked(Struct):
@@ -61,7 +61,9 @@ def _keys(parameter: str, *columns: str) -> str:
 
 def _each(keys: str, table: str, condition: str) -> str:
     """One index lookup for each key. OFFSET 0 keeps the planner from turning that into anything else."""
-    return f"SELECT r.* FROM {keys} AS k, LATERAL (SELECT * FROM {table} WHERE tenant_id = k.tenant_id AND {condition} OFFSET 0) AS r"
+    return f"""
+        SELECT r.* FROM {keys} AS k,
+        LATERAL (SELECT * FROM {table} WHERE tenant_id = k.tenant_id AND {condition} OFFSET 0) AS r"""
 
 
 def _all(rows: str) -> str:
@@ -75,6 +77,7 @@ _TENANTS = _all("""
 _ORDER_IDS = _keys("orders", "tenant_id", "id")
 _PAYMENTS_OF_ORDERS = _each("found", "payments", "order_id = k.id")
 _INTENTS_OF_ORDERS = _each("found", "intents_with_attempts", "order_id = k.id")
+_PAYMENT_KEYS = _keys("payments", "tenant_id", "account_id", "id")
 _VACANT = _keys("vacant", "tenant_id", "reference")
 
 load = Statement(
@@ -87,7 +90,7 @@ load = Statement(
                   AND lease = CAST(k.lease AS bigint) AND due_at > statement_timestamp() OFFSET 0) AS r))
         RETURNING tenant_id, account_id, subject, lease
     ), named AS MATERIALIZED (
-        {_each(_keys("payments", "tenant_id", "account_id", "id"), "payments", "id = k.id AND account_id = k.account_id")}
+        {_each(_PAYMENT_KEYS, "payments", "id = k.id AND account_id = k.account_id")}
         UNION ALL {_each(_VACANT, "payments", "order_id IS NULL AND reference = k.reference")}
         UNION ALL {_each(_VACANT, "payments", "order_id IS NULL AND short_reference = k.reference")}
     ), ids AS (
@@ -130,22 +133,24 @@ class Progress(Struct):
 
 progress = Statement(
     f"""
-    SELECT tenant_id, id, version,
-           ARRAY(SELECT checked_at FROM payments WHERE (tenant_id, order_id) = (o.tenant_id, o.id) ORDER BY id) AS checks
+    SELECT tenant_id, id, version, ARRAY(
+        SELECT checked_at FROM payments WHERE (tenant_id, order_id) = (o.tenant_id, o.id) ORDER BY id) AS checks
     FROM ({_each(_ORDER_IDS, "orders", "id = k.id")}) AS o""",
     Progress,
 )
 
 _INTENT_COLUMNS = [name for name in Intent.__struct_fields__ if name != "attempts"]
 _ATTEMPT_KEY = ("tenant_id", "order_id", "intent_key", "number")
+_ATTEMPT_COLUMNS = (*_ATTEMPT_KEY[:3], *Attempt.__struct_fields__)
+_PAYMENT_KEY = ("tenant_id", "id", "account_id")
 _AUDIT_COLUMNS = ", ".join(AuditRow.__struct_fields__)
 
 save = Statement(
     f"""
     WITH orders_written AS ({upsert("orders", Order.__struct_fields__, ("tenant_id", "id"), "orders")}),
-    payments_written AS ({upsert("payments", Payment.__struct_fields__, ("tenant_id", "id", "account_id"), "payments")}),
+    payments_written AS ({upsert("payments", Payment.__struct_fields__, _PAYMENT_KEY, "payments")}),
     intents_written AS ({upsert("intents", _INTENT_COLUMNS, ("tenant_id", "order_id", "key"), "intents")}),
-    attempts_written AS ({upsert("attempts", (*_ATTEMPT_KEY[:3], *Attempt.__struct_fields__), _ATTEMPT_KEY, "attempts")}),
+    attempts_written AS ({upsert("attempts", _ATTEMPT_COLUMNS, _ATTEMPT_KEY, "attempts")}),
     owed AS ({INSERT_OWED})
     INSERT INTO audit ({_AUDIT_COLUMNS})
     SELECT {_AUDIT_COLUMNS.replace(" at,", " coalesce(at, statement_timestamp()),")}

@@ -73,7 +73,9 @@ audit = Statement(
     "SELECT * FROM audit WHERE tenant_id = :tenant AND seq > :after ORDER BY seq LIMIT :limit", AuditEntry
 )
 audit_of_order = Statement(
-    "SELECT * FROM audit WHERE (tenant_id, order_id) = (:tenant, :order) AND seq > :after ORDER BY order_id, seq LIMIT :limit",
+    """
+    SELECT * FROM audit WHERE (tenant_id, order_id) = (:tenant, :order) AND seq > :after
+    ORDER BY order_id, seq LIMIT :limit""",
     AuditEntry,
 )
 
@@ -89,7 +91,8 @@ count_unsettled = Statement(f"SELECT count(*) FROM {_UNSETTLED}", Count)
 add_hold = Statement(
     """
     INSERT INTO holds VALUES (:tenant, coalesce(:kind, ''), coalesce(:account, ''), :reason, statement_timestamp())
-    ON CONFLICT (tenant_id, kind, account_id) DO UPDATE SET reason = excluded.reason, created_at = excluded.created_at""",
+    ON CONFLICT (tenant_id, kind, account_id)
+    DO UPDATE SET reason = excluded.reason, created_at = excluded.created_at""",
     object,
 )
 drop_holds = Statement(f"DELETE FROM holds WHERE tenant_id = :tenant AND {_OF_KIND} RETURNING 1 AS count", Count)

@@ -84,7 +84,8 @@ INSERT_OWED = """
     FROM json_populate_recordset(CAST(NULL AS reads), CAST(:owed AS json))"""
 
 _ACCOUNTS = """
-    json_to_recordset(CAST(:accounts AS json)) AS a(tenant_id text COLLATE "C", account_id text COLLATE "C", room int)"""
+    json_to_recordset(CAST(:accounts AS json))
+    AS a(tenant_id text COLLATE "C", account_id text COLLATE "C", room int)"""
 
 _LIVE_LEASE = """
     SELECT FROM reads WHERE (tenant_id, subject, account_id) = (r.tenant_id, r.subject, r.account_id)
@@ -119,14 +120,16 @@ candidates = Statement(
 )
 
 lease = Statement(
-    f"""
+    """
     WITH leased AS (
         UPDATE reads SET lease = :lease, due_at = now() + :length WHERE ctid = ANY (ARRAY(
-            SELECT r.ctid FROM jsonb_to_recordset(CAST(:plans AS jsonb)) AS p(tenant_id text, account_id text, subjects text[]),
+            SELECT r.ctid
+            FROM jsonb_to_recordset(CAST(:plans AS jsonb)) AS p(tenant_id text, account_id text, subjects text[]),
             unnest(p.subjects) AS wanted, LATERAL (
                 SELECT ctid FROM reads
                 WHERE (tenant_id, subject, account_id) = (p.tenant_id, wanted, p.account_id) OFFSET 0) AS r))
-        RETURNING tenant_id, account_id, subject, json_build_array(priority, tries, event_id, claim, made_at, fault) AS cause
+        RETURNING tenant_id, account_id, subject,
+                  json_build_array(priority, tries, event_id, claim, made_at, fault) AS cause
     ), charged AS (
         UPDATE budgets AS b SET tokens = tokens_now(b) - p.cost, refilled_at = greatest(refilled_at, now())
         FROM jsonb_to_recordset(CAST(:plans AS jsonb)) AS p(tenant_id text, account_id text, cost int)
@@ -174,7 +177,8 @@ borrow = Statement(
         ORDER BY 1, 2 FOR NO KEY UPDATE OF b)
     UPDATE budgets AS b SET tokens = tokens_now(b) - locked.room, refilled_at = greatest(refilled_at, now())
     FROM locked WHERE (b.tenant_id, b.account_id) = (locked.tenant_id, locked.account_id)
-    RETURNING b.tenant_id, b.account_id, -b.tokens / b.rate AS seconds, set_config('synchronous_commit', 'off', true)""",
+    RETURNING b.tenant_id, b.account_id, -b.tokens / b.rate AS seconds,
+              set_config('synchronous_commit', 'off', true)""",
     Due,
 )
 

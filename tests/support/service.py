@@ -55,7 +55,7 @@ class Process(subprocess.Popen):
 
 
 class Service:
-    """`launcher` is the module that is run as the program. A test's own can patch the product and then call its main."""
+    """`launcher` is the module that is run as the program. A test's own can patch the product, then call main."""
 
     def __init__(self, postgres_url, redis_url, directory, launcher="tillwatch", **settings):
         name = f"test_{secrets.token_hex(6)}"
