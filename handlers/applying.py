@@ -51,12 +51,14 @@ class Reading:
 
     def _apply(self, books: Books) -> list[Intent]:
         leased = self.leased
-        poll_at = None
+        poll_at = made_at = None
         if leased.charge:
             dossier, conclusive = books.dossiers.get(leased.charge.order_id), self._apply_lookup(books, leased.charge)
         else:
             payment, conclusive = self._apply_to_payment(books)
             dossier, poll_at = books.dossiers.get(payment.order_id or ""), next_poll(payment, books.now, books.timing)
+            if payment.snapshot and payment.snapshot.created_at:
+                made_at = int(payment.snapshot.created_at.timestamp())
         sends: list[Intent] = []
         look_at = None
         if dossier and dossier.intents:
@@ -68,7 +70,7 @@ class Reading:
         if look_at and (poll_at is None or look_at <= poll_at):
             books.owe(leased.account_id, leased.subject, URGENT, look_at)
         elif poll_at:
-            books.owe(leased.account_id, leased.subject, BACKGROUND, poll_at)
+            books.owe(leased.account_id, leased.subject, BACKGROUND, poll_at, made_at=made_at)
         return sends
 
     def _apply_to_payment(self, books: Books) -> tuple[Payment, bool]:

@@ -48,6 +48,7 @@ async def _record(context: Context, intent: Intent, answer: Answer, lease_until:
         except Unavailable:
             if time.monotonic() > lease_until:
                 raise
+            log.warning("answer not recorded yet", tenant=intent.tenant_id, subject=intent.subject)
             await asyncio.sleep(_RECORD_GAP_SECONDS)
 
 

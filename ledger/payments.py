@@ -13,7 +13,7 @@ Problem = Literal["amount_mismatch", "currency_mismatch", "mode_mismatch", "paym
 
 _UNPAID_HORIZON = timedelta(days=3)
 _UNSETTLED_HORIZON = timedelta(days=120)  # A dispute can take three months.
-_HOLD_PACE = 12  # A hold rarely changes by itself.
+_HOLD_PACE = 120  # A hold rarely changes by itself, and a busy shop has many.
 
 
 class Payment(Struct, frozen=True, kw_only=True):

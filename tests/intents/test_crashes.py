@@ -123,11 +123,13 @@ def test_a_commit_whose_connection_drops_is_read_back(shop, writing, commit):
     payment, key = shop.payment(order), f"drop:{writing}:{commit}"
 
     assert shop.ask(order, key, **request).status_code == 201
-    until(lambda: any("left to the next lease" in line and payment in line for line in shop.service.logs().split("\n")))
-    if (writing, commit) != ("accepted", "after"):
+    noticed = "left to the next lease" if writing == "sending" else "answer not recorded yet"
+    until(lambda: any(noticed in line and payment in line for line in shop.service.logs().split("\n")))
+    if writing == "sending":
         shop.age(2 * MINUTE)
 
-    assert shop.at_rest(order, key)["state"] == "succeeded"
+    settled = shop.at_rest(order, key)
+    assert (settled["state"], settled["attempts"][-1]["outcome"]) == ("succeeded", "accepted")
     assert (shop.gateway.moved("refund"), len(shop.gateway.calls("refund"))) == ([400], 1)
 
 
