@@ -126,6 +126,9 @@ class Campaign:
     async def _come_to_rest(self) -> None:
         for member in self._cluster.members:
             await asyncio.to_thread(member.revive, self._run)
+        # A stale read that was set up and never asked for would otherwise strike after the faults have stopped.
+        for shop in self._shops:
+            shop.merchant.faults.clear()
         await _together(map(ending.make_up_for_dropped_webhooks, self._shops))
         restless = self._shops
         while True:
