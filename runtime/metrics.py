@@ -62,7 +62,7 @@ def put_back(counts: Iterable[Count]) -> None:
 ACKNOWLEDGEMENTS = Histogram("webhook_acknowledgement_seconds", "From a delivery's headers to its 2xx.")
 REJECTIONS = Counter("webhook_rejections_total", "Deliveries that got no 2xx.", "status", "code")
 REQUESTS = Counter("http_requests_total", "Requests answered.", "area", "status")
-CUT_OFF = Counter("http_connections_cut_total", "Connections closed for their headers.", "code")
+CUT_OFF = Counter("http_connections_cut_total", "Connections closed for a slow or oversized request.", "code")
 GATEWAY_REQUESTS = Counter("gateway_requests_total", "Requests that workers made to gateways.", "gateway", "result")
 GATEWAY_SECONDS = Histogram("gateway_request_seconds", "Their time, with any wait for the budget.", "gateway")
 LOGGED = Counter("log_lines_total", "Warnings and errors logged.", "level")

@@ -1,6 +1,7 @@
-"""uvicorn's HTTP protocol, which waits for a request for ever and takes any amount of headers, with limits on both."""
+"""uvicorn's HTTP protocol, with limits on how long it waits for requests and how much of them it holds."""
 
 import asyncio
+from collections import OrderedDict
 from http import HTTPStatus
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -12,33 +13,62 @@ from runtime.asgi import problem
 HEADER_SECONDS_MAX = 10.0
 BODY_SECONDS_MAX = 10.0
 HEADER_BYTES_MAX = 64 << 10
+UNFINISHED_BYTES_MAX = 64 << 20
+_CONNECTION_BYTES = 16 << 10  # What a request costs in memory before any of its bytes.
+
+
+class _Unfinished:
+    """The requests that are still arriving. The slowest make room, so a crowd of them cannot shut out a prompt one."""
+
+    def __init__(self) -> None:
+        self._held: OrderedDict[BoundedProtocol, int] = OrderedDict()
+        self._total = 0
+
+    def grow(self, sender: "BoundedProtocol", size: int) -> None:
+        self._held[sender] = self._held.get(sender, 0) + size
+        self._total += size
+        while self._total > UNFINISHED_BYTES_MAX:
+            slowest = next(iter(self._held))
+            self.release(slowest)
+            slowest.refuse(503, "too_many_unfinished", "Too many requests are arriving slowly. Try again.")
+
+    def release(self, sender: "BoundedProtocol") -> None:
+        self._total -= self._held.pop(sender, 0)
+
+
+_unfinished = _Unfinished()
 
 
 class BoundedProtocol(HttpToolsProtocol):
     _timer: asyncio.TimerHandle | None = None
     _in_headers = False
     _received = 0  # Since the last request's headers ended; it can include bytes of a body.
+    _header_bytes = 0  # Of headers that came in pieces, and are kept while the body comes.
     _oversized = False
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._start_timer()
+        self._start_timer(HEADER_SECONDS_MAX)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._stop_timer()
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        self._received = len(data) + (self._received if self._in_headers else 0)
+        self._header_bytes = self._received if self._in_headers else 0
+        self._received = self._header_bytes + len(data)
         super().data_received(data)
         if self._in_headers and self._received > HEADER_BYTES_MAX:
             self._refuse_size()
         # Any byte ends uvicorn's idle timer: a blank line too, or the rest of a body that was already refused.
         elif self._timer is None and (self._in_headers or self.cycle is None or self.cycle.response_complete):
-            self._start_timer()
+            self._start_timer(HEADER_SECONDS_MAX)
         # Most requests come whole, and are spared a timer.
         elif self._timer is None and self.cycle.more_body:
-            self._timer = self.loop.call_later(BODY_SECONDS_MAX, self._time_out)
+            self._start_timer(BODY_SECONDS_MAX)
+        # The rest of a body that was already refused is not kept.
+        if self._timer is not None and (self._in_headers or (self.cycle and not self.cycle.response_complete)):
+            _unfinished.grow(self, len(data))
 
     def on_message_complete(self) -> None:
         self._stop_timer()
@@ -64,32 +94,33 @@ class BoundedProtocol(HttpToolsProtocol):
         else:
             super().send_400_response(msg)
 
-    def _start_timer(self) -> None:
-        self._timer = self.loop.call_later(HEADER_SECONDS_MAX, self._time_out)
+    def _start_timer(self, seconds: float) -> None:
+        self._timer = self.loop.call_later(seconds, self._time_out)
+        _unfinished.grow(self, _CONNECTION_BYTES + self._header_bytes)
 
     def _stop_timer(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
             self._timer = None
+            _unfinished.release(self)
 
     def _time_out(self) -> None:
         if self._in_headers:
-            self._refuse(408, "headers_too_slow", f"The headers did not arrive within {HEADER_SECONDS_MAX:g} seconds.")
+            self.refuse(408, "headers_too_slow", f"The headers did not arrive within {HEADER_SECONDS_MAX:g} seconds.")
         elif self.cycle and self.cycle.more_body and not self.cycle.response_started:
-            self._refuse(408, "body_too_slow", f"The body did not arrive within {BODY_SECONDS_MAX:g} seconds.")
+            self.refuse(408, "body_too_slow", f"The body did not arrive within {BODY_SECONDS_MAX:g} seconds.")
         self.transport.close()
 
     def _refuse_size(self) -> None:
-        self._refuse(431, "headers_too_large", f"The URL and headers are over {HEADER_BYTES_MAX >> 10} KiB.")
+        self.refuse(431, "headers_too_large", f"The URL and headers are over {HEADER_BYTES_MAX >> 10} KiB.")
 
-    def _refuse(self, status: int, code: str, detail: str) -> None:
+    def refuse(self, status: int, code: str, detail: str) -> None:
         if self.transport.is_closing():
             return
         metrics.CUT_OFF.add(code)
-        body = bytes(problem(Refusal(code, detail), status).body)
-        head = (
-            f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\ncontent-type: application/problem+json\r\n"
-            f"content-length: {len(body)}\r\nconnection: close\r\n\r\n"
+        answer = problem(Refusal(code, detail), status)
+        head = b"".join(b"%b: %b\r\n" % each for each in (*answer.raw_headers, (b"connection", b"close")))
+        self.transport.write(
+            b"HTTP/1.1 %d %b\r\n%b\r\n%b" % (status, HTTPStatus(status).phrase.encode(), head, bytes(answer.body))
         )
-        self.transport.write(head.encode() + body)
         self.transport.close()

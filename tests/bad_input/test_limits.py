@@ -1,7 +1,8 @@
-"""Each stated limit, on a server whose memory and CPU time are capped. Slow senders are in the server's own tests."""
+"""Each stated limit, on a server whose memory and CPU time are capped."""
 
 import contextlib
 import json
+import re
 import resource
 import selectors
 import socket
@@ -154,9 +155,42 @@ def test_a_full_batch_of_adyen_items_is_stored_once_and_not_once_for_each_item(n
     assert kept in items
 
 
-def test_one_waiting_request_too_many_is_refused_and_the_rest_are_answered(shop, new_shop):
+@pytest.fixture
+def many_sockets():
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096), hard))
+
+
+def last_words(connection):
+    with contextlib.suppress(ConnectionResetError):  # A server that closes with bytes unread resets the connection.
+        return re.search(rb'"code":"(\w+)"', connection.recv(4096))[1].decode()
+
+
+# Held whole, the bodies would pass the cap on memory.
+@pytest.mark.parametrize(
+    ("count", "start", "too_slow"),
+    [
+        (400, b"Content-Length: %d\r\n\r\n" % MIB + b" " * (MIB - 1), "body_too_slow"),
+        (3000, b"X-Slow: " + b"a" * 64_000, "headers_too_slow"),
+    ],
+    ids=["bodies", "headers"],
+)
+def test_a_crowd_of_slow_senders_is_cut_off_and_a_prompt_one_is_served(shop, many_sockets, count, start, too_slow):
+    with contextlib.ExitStack() as stack:
+        crowd = []
+        for _ in range(count):
+            crowd.append(stack.enter_context(socket.create_connection(("127.0.0.1", shop.service.port), 60)))
+            with contextlib.suppress(ConnectionError):
+                crowd[-1].sendall(b"POST /webhooks/%b/main HTTP/1.1\r\nHost: x\r\n%b" % (shop.id.encode(), start))
+
+        shop.gateway.pay(1000)
+        assert set(shop.gateway.deliver_new()) == {200}
+        assert send(shop, "PUT", "/orders/A", json.dumps(TERMS).ljust(4 * MIB)).status_code == 201
+
+        assert set(map(last_words, crowd)) - {None} == {"too_many_unfinished", too_slow}
+
+
+def test_one_waiting_request_too_many_is_refused_and_the_rest_are_answered(shop, new_shop, many_sockets):
     order, other = shop.register(), new_shop()
     line = f"GET /v1/tenants/{shop.id}/orders/{order}?after_version=1&wait=60 HTTP/1.1"
     with contextlib.ExitStack() as stack, selectors.DefaultSelector() as waiting:
