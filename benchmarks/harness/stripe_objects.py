@@ -1,7 +1,7 @@
 """Stripe's objects as byte templates. Payments are numbered, and everything about one follows from its number."""
 
 import json
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 AMOUNT = 1999
@@ -22,7 +22,7 @@ def order_id(number: int) -> str:
 
 def payment_intent(number: int, first_created: int, status: str, *, expand: bool = False, tags: bytes = b"") -> bytes:
     """`tags` are further members of `metadata`, each as JSON with a leading comma."""
-    return _fill(_intent_template(status, expand), number, first_created).replace(b', "<tags>": 0', tags)
+    return _fill(_intent_template(status, expand, tags), number, first_created)
 
 
 def event(number: int, first_created: int, kind: str, status: str, now: int) -> bytes:
@@ -30,14 +30,25 @@ def event(number: int, first_created: int, kind: str, status: str, now: int) -> 
 
 
 def _fill(template: bytes, number: int, first_created: int) -> bytes:
-    created = first_created + number // PAYMENTS_PER_SECOND
-    return template.replace(b"<number>", b"%024d" % number).replace(b'"<created>"', b"%d" % created)
+    return (b"%024d" % number).join(_around_numbers(template, first_created + number // PAYMENTS_PER_SECOND))
+
+
+@lru_cache
+def _around_numbers(template: bytes, created: int) -> list[bytes]:
+    return template.replace(b'"<created>"', b"%d" % created).split(b"<number>")
+
+
+def _intent_template(status: str, expand: bool, tags: bytes) -> bytes:
+    template = _untagged_template(status, expand)
+    if not tags:
+        return template
+    before, order, after = template.rpartition(b'"order-<number>"')  # The last is the payment's, not its charge's.
+    return before + order + tags + after
 
 
 @cache
-def _intent_template(status: str, expand: bool) -> bytes:
+def _untagged_template(status: str, expand: bool) -> bytes:
     intent = _intent(status)
-    intent["metadata"]["<tags>"] = 0
     if expand:
         intent["latest_charge"] = _charge(captured=status == "succeeded")
     return json.dumps(intent).encode()
