@@ -209,16 +209,17 @@ def _dated(snapshot: Snapshot, known: Snapshot | None, now: datetime) -> Snapsho
     return snapshot
 
 
-def postponed(leased: Leased, fault: Fault) -> Change[None]:
-    """Puts a read back in the queue. One that keeps failing by its own fault is set aside, where operators see it."""
-    own_fault = fault.kind in ("server_error", "unreadable")
+def put_back(leased: Leased, fault: Fault | None = None, *, listable: bool = True) -> Change[None]:
+    """Returns a read to the queue. One that keeps failing by its own fault is set aside, where operators see it."""
+    kind = fault.kind if fault else None
+    own_fault = kind in ("server_error", "unreadable")
 
     def apply(books: Books) -> None:
         for cause in leased.causes:
             tries, due_at = cause.tries + own_fault, books.now
             if own_fault:
                 due_at += books.timing.backoff(tries, _FAULT_GAP_MAX, pace=REREAD_PACE)
-            if fault.kind == "unreadable" and tries > REREADS_MAX:
+            if kind == "unreadable" and tries > REREADS_MAX:
                 due_at = _SET_ASIDE
             books.owe(
                 leased.account_id,
@@ -228,8 +229,8 @@ def postponed(leased: Leased, fault: Fault) -> Change[None]:
                 tries=tries,
                 event_id=cause.event_id,
                 claim=cause.claim,
-                made_at=cause.made_at,
-                fault=fault.detail[:300],
+                made_at=cause.made_at if listable else None,
+                fault=fault.detail[:300] if fault else None,
             )
 
     return Change(tenant_id=leased.tenant_id, apply=apply, lease=(leased.account_id, leased.subject, leased.lease))

@@ -1,7 +1,6 @@
 """The work on leased subjects: read them, write what was read, and send what that has made due."""
 
 import asyncio
-import contextlib
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 
@@ -14,9 +13,8 @@ from handlers.claiming import Errand
 from ledger.errors import NotFound, Unavailable
 from ledger.intents import Intent
 from ledger.snapshots import Alias, Snapshot
-from operations.books import Books
 from operations.context import Context
-from operations.journal import Change, LeaseLost
+from operations.journal import LeaseLost
 from runtime.http import NoAnswer, NotSent
 from runtime.wakeups import AccountKey
 from store import reads
@@ -35,6 +33,7 @@ class Syncer:
         self._budgets = budgets
         self._stop_listing = stop_listing
         self._lease_seconds = context.timing.lease.total_seconds()
+        self._read_seconds = self._lease_seconds * 0.8
 
     async def run(self, errand: Errand) -> None:
         """Never raises: whatever is left undone comes back when the lease runs out."""
@@ -49,13 +48,13 @@ class Syncer:
                 await work
             except Fault as fault:
                 await self._budgets.failed((leased.tenant_id, leased.account_id), fault)
-                await self._context.journal.submit(applying.postponed(leased, fault))
+                await self._context.journal.submit(applying.put_back(leased, fault))
             except (LeaseLost, Unavailable, NotFound):
                 raise
             except Exception as error:
                 log.exception("read not applied", tenant=leased.tenant_id, subject=leased.subject)
                 broken = Fault("unreadable", f"the read could not be applied ({type(error).__name__})")
-                await self._context.journal.submit(applying.postponed(leased, broken))
+                await self._context.journal.submit(applying.put_back(leased, broken))
         except (LeaseLost, Unavailable, NotFound) as error:
             log.warning("read left to the next lease", tenant=leased.tenant_id, subject=leased.subject, why=repr(error))
 
@@ -63,8 +62,12 @@ class Syncer:
         account = await self._context.directory.account(leased.tenant_id, leased.account_id)
         result: Snapshot | Alias | None = None
         try:
-            async with self._within_lease():
+            async with asyncio.timeout(self._read_seconds):
                 result = await self._read(account, leased)
+        except NotSent as error:
+            raise Fault("unreachable", str(error)) from None
+        except (NoAnswer, TimeoutError) as error:
+            raise Fault("server_error", str(error) or "no answer within the lease") from None
         except Fault as fault:
             if fault.kind != "not_found":
                 raise
@@ -81,16 +84,6 @@ class Syncer:
     async def _send(self, account: Account, written: asyncio.Future[list[Intent]], lease_until: float) -> None:
         for intent in await written:
             await calling.send(self._context, self._budgets, account, intent, lease_until)
-
-    @contextlib.asynccontextmanager
-    async def _within_lease(self) -> AsyncIterator[None]:
-        try:
-            async with asyncio.timeout(self._lease_seconds * 0.8):
-                yield
-        except NotSent as error:
-            raise Fault("unreachable", str(error)) from None
-        except (NoAnswer, TimeoutError) as error:
-            raise Fault("server_error", str(error) or "no answer within the lease") from None
 
     async def _read(self, account: Account, leased: Leased) -> Snapshot | Alias:
         client, line = account.client, self._budgets.line(account, prepaid=1)
@@ -112,7 +105,7 @@ class Syncer:
         listed = False
         try:
             account = await self._context.directory.account(*errand.account)
-            async with self._within_lease():
+            async with asyncio.timeout(self._read_seconds):
                 async for found in self._pages(account, errand.batch):
                     for subject, snapshot in found.items():
                         if leased := left.pop(subject, None):
@@ -125,12 +118,12 @@ class Syncer:
         if len(writes) < max(_FOUND_PER_PAGE_MIN, len(errand.batch) // 10):
             self._stop_listing(errand.account)
         chores = [
-            self._guarded(each, self._context.journal.submit(_requeued(each, listable=not listed)))
+            self._guarded(each, self._context.journal.submit(applying.put_back(each, listable=not listed)))
             for each in left.values()
         ]
-        if writes:
-            await asyncio.wait([written for _, written, _ in writes])
         for leased, written, lease_until in writes:
+            if not written.done():  # They end together, so one wait covers most.
+                await asyncio.wait([written])
             if written.exception() or written.result():
                 chores.append(self._guarded(leased, self._send(account, written, lease_until)))
         await asyncio.gather(*chores)
@@ -155,19 +148,3 @@ def _ask(leased: Leased) -> Ask:
         has_order=leased.has_order,
         has_refund_intents=leased.has_refund_intents,
     )
-
-
-def _requeued(leased: Leased, *, listable: bool) -> Change[None]:
-    def apply(books: Books) -> None:
-        for cause in leased.causes:
-            books.owe(
-                leased.account_id,
-                leased.subject,
-                cause.priority,
-                tries=cause.tries,
-                event_id=cause.event_id,
-                claim=cause.claim,
-                made_at=cause.made_at if listable else None,
-            )
-
-    return Change(tenant_id=leased.tenant_id, apply=apply, lease=(leased.account_id, leased.subject, leased.lease))

@@ -26,7 +26,7 @@ Status = Literal[
 ]
 
 
-class Order(Struct, frozen=True, kw_only=True):
+class Order(Struct, frozen=True, kw_only=True, omit_defaults=True):
     tenant_id: str
     id: str
     reference: str

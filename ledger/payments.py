@@ -16,7 +16,7 @@ _UNSETTLED_HORIZON = timedelta(days=120)  # A dispute can take three months.
 _HOLD_PACE = 120  # A hold rarely changes by itself, and a busy shop has many.
 
 
-class Payment(Struct, frozen=True, kw_only=True):
+class Payment(Struct, frozen=True, kw_only=True, omit_defaults=True):
     tenant_id: str
     account_id: str
     id: str

@@ -30,6 +30,7 @@ class Writes:
     def __init__(self) -> None:
         self.orders: dict[tuple[str, str], Order] = {}
         self.payments: dict[tuple[str, str, str], Payment] = {}
+        self.new: set[tuple[str, ...]] = set()  # The keys of those two that have no row yet.
         self.intents: dict[tuple[str, str, str], Intent] = {}
         self.attempts: dict[tuple[str, str, str, int], dict[str, Any]] = {}
         self.owed: list[Owed] = []
@@ -82,18 +83,23 @@ class Books:
             self.charges[intent.tag] = dossier
 
     def put_order(self, order: Order, action: str, **detail: Any) -> Dossier:
+        if order.id not in self.dossiers:
+            self._writes.new.add((order.tenant_id, order.id))
         self.note(order.id, action, detail)
         return self.hold_order(order)
 
     def put_payment(self, payment: Payment) -> Payment:
+        before, key = self.payments.get(payment.key), (payment.tenant_id, payment.account_id, payment.id)
+        if before is None:
+            self._writes.new.add(key)
         if payment.order_id is not None:
             order = self.dossiers[payment.order_id].order
-            live = self.tenant.live and not orders.has_paid(self.payments.get(payment.key), order)
+            live = self.tenant.live and not orders.has_paid(before, order)
             problem = orders.mismatch(order, payment, tenant_is_live=live)
             if problem != payment.problem:
                 payment = replace(payment, problem=problem)
         self.hold_payment(payment)
-        self._writes.payments[payment.tenant_id, payment.account_id, payment.id] = payment
+        self._writes.payments[key] = payment
         self._writes.count += 1
         return payment
 

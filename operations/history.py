@@ -9,6 +9,7 @@ from ledger.errors import NotFound
 from operations import paging
 from operations.context import Context
 from operations.paging import Page
+from operations.recording import open_body
 from store import events, listings
 from tenants.access import Caller
 
@@ -95,7 +96,7 @@ async def event_body(context: Context, caller: Caller, tenant_id: str, account_i
     rows = await context.database.run(events.body, tenant=tenant_id, account=account_id, id=event_id)
     if not rows or rows[0].sealed_body is None:
         raise NotFound("event_not_found", "There is no such event, or its body is no longer kept.")
-    return context.sealer.open(rows[0].sealed_body, "event", tenant_id, account_id)
+    return open_body(context, rows[0].sealed_body, tenant_id, account_id)
 
 
 async def audit_page(

@@ -125,8 +125,10 @@ def _apply(change: Change[Any], books: Books, writes: Writes) -> Any:
 async def _save(connection: Connection, writes: Writes) -> None:
     await store.save(
         connection,
-        orders=list(writes.orders.values()),
-        payments=list(writes.payments.values()),
+        new_orders=[row for key, row in writes.orders.items() if key in writes.new],
+        orders=[row for key, row in writes.orders.items() if key not in writes.new],
+        new_payments=[row for key, row in writes.payments.items() if key in writes.new],
+        payments=[row for key, row in writes.payments.items() if key not in writes.new],
         intents=list(writes.intents.values()),
         attempts=list(writes.attempts.values()),
         owed=writes.owed,

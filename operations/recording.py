@@ -4,6 +4,8 @@ import uuid
 from collections import Counter
 from collections.abc import Sequence
 
+import lz4.block
+
 from ledger.errors import Unavailable
 from operations.context import Context
 from runtime.batching import Batcher
@@ -13,6 +15,7 @@ from tenants.accounts import Account
 from verify.events import Event
 
 _BATCH_BYTES = 4 << 20
+_GATHER_SECONDS = 0.001  # A commit costs as much as a dozen events.
 _BACKLOG_BYTES_PER_TENANT = 16 << 20
 _BACKLOG_BYTES = 64 << 20
 _ROW_BYTES = 4096  # What an event costs in memory beside its body.
@@ -24,12 +27,18 @@ def _weight(sealed: Sealed) -> int:
     return sum(_ROW_BYTES + len(body) for _, body in sealed)
 
 
+def open_body(context: Context, sealed: bytes, tenant_id: str, account_id: str) -> bytes:
+    return bytes(lz4.block.decompress(context.sealer.open(sealed, "event", tenant_id, account_id)))
+
+
 class Recorder:
     def __init__(self, context: Context, *, listed: bool = False) -> None:
         """`listed`: its events come from a gateway's list, not by webhook."""
         self._context = context
         self._listed = listed
-        self._commits: Batcher[Sealed, None] = Batcher(self._commit, limit=_BATCH_BYTES, weigh=_weight)
+        self._commits: Batcher[Sealed, None] = Batcher(
+            self._commit, limit=_BATCH_BYTES, weigh=_weight, gather_seconds=_GATHER_SECONDS
+        )
         self._backlog: Counter[str] = Counter()
         self._backlog_total = 0
 
@@ -39,7 +48,7 @@ class Recorder:
         if self._backlog[tenant_id] > _BACKLOG_BYTES_PER_TENANT or self._backlog_total > _BACKLOG_BYTES:
             raise Unavailable("backlog_full", "Too many events are waiting to be stored. Try again.")
         sealed = [self._sealed(account, event, body) for event in verified]
-        weight = _weight(sealed)
+        weight = len(body) + _weight(sealed)
         self._backlog[tenant_id] += weight
         self._backlog_total += weight
         try:
@@ -63,9 +72,9 @@ class Recorder:
             made_at=event.made_at,
             listed=self._listed,
         )
-        return new, self._context.sealer.seal(
-            body if event.body is None else event.body, "event", row.tenant_id, row.id
-        )
+        # Bodies are most of what the database writes, and it cannot compress them once they are sealed.
+        packed = lz4.block.compress(body if event.body is None else event.body)
+        return new, self._context.sealer.seal(packed, "event", row.tenant_id, row.id)
 
     async def _commit(self, deliveries: list[Sealed]) -> list[None]:
         rows, bodies, start = [], [], 0

@@ -10,6 +10,8 @@ from ledger.errors import Unavailable
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_BUSY_BATCH = 16
+
 
 class Later(Exception):
     """Returned for an item that should go into a later batch."""
@@ -19,7 +21,7 @@ class Batcher(Generic[Item, Result]):
     """Runs one batch at a time. Whatever arrives meanwhile makes up the next, so a lone caller never waits.
 
     `work` gives a result or an exception for each item. If it raises, the batch is halved until the item at fault
-    fails alone.
+    fails alone. After a busy batch, the next is given `gather_seconds` to fill.
     """
 
     def __init__(
@@ -28,10 +30,12 @@ class Batcher(Generic[Item, Result]):
         *,
         limit: int,
         weigh: Callable[[Item], int] = lambda _: 1,
+        gather_seconds: float = 0,
     ) -> None:
         self._work = work
         self._limit = limit
         self._weigh = weigh
+        self._gather_seconds = gather_seconds
         self._waiting: deque[tuple[Item, asyncio.Future[Result]]] = deque()
         self._running: asyncio.Task[None] | None = None
 
@@ -57,7 +61,7 @@ class Batcher(Generic[Item, Result]):
                         future.cancel()
                     raise
                 # Lets the callers just answered go on, and join the next batch.
-                await asyncio.sleep(0)
+                await asyncio.sleep(self._gather_seconds if len(batch) >= _BUSY_BATCH else 0)
         finally:
             self._running = None
 

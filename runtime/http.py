@@ -3,6 +3,7 @@
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
+from functools import lru_cache
 from types import SimpleNamespace
 
 import aiohttp
@@ -64,12 +65,17 @@ def _session(*traces: aiohttp.TraceConfig, idle_seconds: float) -> aiohttp.Clien
 
 
 async def _bounded_body(response: aiohttp.ClientResponse) -> bytes:
-    body = await response.content.readany()
+    chunks = [await response.content.readany()]
     while not response.content.at_eof():
-        body += await response.content.readany()
-        if len(body) > REPLY_BYTES_MAX:
+        chunks.append(await response.content.readany())
+        if response.content.total_bytes > REPLY_BYTES_MAX:
             raise NoAnswer(f"the answer is over {REPLY_BYTES_MAX >> 20} MiB")
-    return body
+    return b"".join(chunks)
+
+
+@lru_cache(maxsize=16)
+def _limits(seconds: float) -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(total=seconds, connect=seconds / 2, ceil_threshold=seconds + 1)
 
 
 class Line:
@@ -114,7 +120,7 @@ class Line:
                 headers=headers,
                 data=body,
                 allow_redirects=False,
-                timeout=aiohttp.ClientTimeout(total=timeout, connect=timeout / 2, ceil_threshold=timeout + 1),
+                timeout=_limits(timeout),
                 trace_request_ctx=context,
             ) as response:
                 self.last_status = response.status

@@ -8,8 +8,9 @@ from msgspec import Struct
 from ledger.intents import Attempt, Hold, Intent
 from ledger.orders import Order
 from ledger.payments import Payment
-from store.database import Statement, upsert
-from store.reads import INSERT_OWED
+from store.database import Statement
+from store.reads import Owed
+from store.writing import insert, update, upsert
 
 
 class AuditRow(Struct, kw_only=True, omit_defaults=True):
@@ -145,13 +146,16 @@ _ATTEMPT_COLUMNS = (*_ATTEMPT_KEY[:3], *Attempt.__struct_fields__)
 _PAYMENT_KEY = ("tenant_id", "id", "account_id")
 _AUDIT_COLUMNS = ", ".join(AuditRow.__struct_fields__)
 
+# Under the tenant's lock it is known which orders and payments are new, and that spares them an upsert's extra work.
 save = Statement(
     f"""
-    WITH orders_written AS ({upsert("orders", Order.__struct_fields__, ("tenant_id", "id"), "orders")}),
-    payments_written AS ({upsert("payments", Payment.__struct_fields__, _PAYMENT_KEY, "payments")}),
+    WITH orders_made AS ({insert("orders", Order, "new_orders")}),
+    orders_changed AS ({update("orders", Order, ("tenant_id", "id"), "orders")}),
+    payments_made AS ({insert("payments", Payment, "new_payments")}),
+    payments_changed AS ({update("payments", Payment, _PAYMENT_KEY, "payments")}),
     intents_written AS ({upsert("intents", _INTENT_COLUMNS, ("tenant_id", "order_id", "key"), "intents")}),
     attempts_written AS ({upsert("attempts", _ATTEMPT_COLUMNS, _ATTEMPT_KEY, "attempts")}),
-    owed AS ({INSERT_OWED})
+    owed AS ({insert("reads", Owed, "owed")})
     INSERT INTO audit ({_AUDIT_COLUMNS})
     SELECT {_AUDIT_COLUMNS.replace(" at,", " coalesce(at, statement_timestamp()),")}
     FROM json_populate_recordset(CAST(NULL AS audit), CAST(:audit AS json))""",

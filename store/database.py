@@ -1,7 +1,7 @@
 """Connections, and statements that give typed rows."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import datetime, timedelta
 from typing import Any, Generic, TypeVar
@@ -66,17 +66,6 @@ class Statement(Generic[Row]):
 
 def _json(value: object) -> str:
     return msgspec.json.encode(value).decode()
-
-
-def upsert(table: str, columns: Sequence[str], key: Sequence[str], parameter: str) -> str:
-    """SQL that writes the rows of a JSON parameter, whose fields are named like the columns."""
-    names = ", ".join(columns)
-    changes = ", ".join(f"{name} = excluded.{name}" for name in columns if name not in key)
-    return (
-        f"INSERT INTO {table} ({names}) SELECT {names} "
-        f"FROM json_populate_recordset(CAST(NULL AS {table}), CAST(:{parameter} AS json)) "
-        f"ON CONFLICT ({', '.join(key)}) DO UPDATE SET {changes}"
-    )
 
 
 def _settings_sql(*, local: bool) -> str:

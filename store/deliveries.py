@@ -7,8 +7,9 @@ from msgspec import Struct
 from typing_extensions import TypedDict
 
 from store.changes import ChangeRow
-from store.database import Statement, upsert
+from store.database import Statement
 from store.listings import Count
+from store.writing import upsert
 
 DeliveryState = Literal["pending", "delivered", "failed"]
 

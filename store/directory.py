@@ -6,7 +6,8 @@ from typing import Literal
 from msgspec import Struct
 
 from ledger.snapshots import Mode
-from store.database import Statement, upsert
+from store.database import Statement
+from store.writing import upsert
 
 KeyRole = Literal["read", "app", "operator", "admin"]
 Standing = Literal["open", "closing", "closed"]

@@ -5,7 +5,8 @@ from datetime import datetime
 from msgspec import Struct
 
 from ledger.snapshots import Mode
-from store.database import Statement, upsert
+from store.database import Statement
+from store.writing import upsert
 
 
 class PlatformRow(Struct, frozen=True, kw_only=True):

@@ -78,11 +78,6 @@ class Due(Struct):
     seconds: float
 
 
-INSERT_OWED = """
-    INSERT INTO reads (tenant_id, account_id, subject, priority, due_at, tries, event_id, claim, made_at, fault)
-    SELECT tenant_id, account_id, subject, priority, due_at, coalesce(tries, 0), event_id, claim, made_at, fault
-    FROM json_populate_recordset(CAST(NULL AS reads), CAST(:owed AS json))"""
-
 _ACCOUNTS = """
     json_to_recordset(CAST(:accounts AS json))
     AS a(tenant_id text COLLATE "C", account_id text COLLATE "C", room int)"""
