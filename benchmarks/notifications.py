@@ -55,7 +55,6 @@ async def _subscribe(run: Run, service: Tillwatch, name: str) -> dict[bytes, flo
 
 async def tillwatch(run: Run, *, beside_dead: bool = False) -> Figures:
     service = await Tillwatch.start(run, worker=False)
-    service.environment["TILLWATCH_NOTIFY_ALLOWED_NETWORKS"] = "127.0.0.1/32"
     tenant = await service.add_tenant("shop", await Stub.start(run, 1))
     unanswered = await _subscribe(run, service, "dead") if beside_dead else {}
     arrivals = await _subscribe(run, service, "live")

@@ -11,7 +11,7 @@ from typing import Self
 from benchmarks.harness.load import Client, request
 from benchmarks.harness.run import Run, free_port
 from benchmarks.harness.stripe_objects import AMOUNT, order_id
-from benchmarks.harness.stub import WEBHOOK_SECRET, Stub
+from benchmarks.harness.stub import Stub
 
 _COMMAND = [sys.executable, "-m", "tillwatch"]
 _BULK_ORDERS = 1000
@@ -86,6 +86,7 @@ class Tillwatch:
             "TILLWATCH_MASTER_KEYS": base64.b64encode(secrets.token_bytes(32)).decode(),
             "TILLWATCH_ADMIN_TOKEN": self._admin_token,
             "TILLWATCH_PUBLIC_URL": f"http://127.0.0.1:{port}",
+            "TILLWATCH_NOTIFY_ALLOWED_NETWORKS": "127.0.0.1/32",
         }
 
     @classmethod
@@ -110,14 +111,7 @@ class Tillwatch:
         return _api_request(self._admin_token, method, path, body)
 
     async def add_tenant(self, name: str, stub: Stub, *, requests_per_second: int = 1_000_000) -> Tenant:
-        account = {
-            "gateway": "stripe",
-            "mode": "test",
-            "credentials": {"api_key": f"{stub.api_key}{name}"},
-            "webhook_secrets": [WEBHOOK_SECRET],
-            "base_url": stub.url,
-            "requests_per_second": requests_per_second,
-        }
+        account = stub.account(name) | {"requests_per_second": requests_per_second}
         await self.client.json(self.admin_request("POST", "/v1/tenants", {"id": name, "name": name}))
         await self.client.json(self.admin_request("PUT", f"/v1/tenants/{name}/accounts/stripe", account))
         key = {"name": "benchmark", "role": "app"}

@@ -51,6 +51,11 @@ class Stub:
         await run.serve(f"stub {settings.port}", command, settings.port)
         return cls(run, settings)
 
+    def account(self, owner: object) -> dict[str, object]:
+        """The body of Tillwatch's PUT account. Each owner gets a Stripe account of its own."""
+        secrets = {"credentials": {"api_key": f"{self.api_key}{owner}"}, "webhook_secrets": [WEBHOOK_SECRET]}
+        return {"gateway": "stripe", "mode": "test", "base_url": self.url, **secrets}
+
     def webhooks(
         self, path: str, numbers: Iterable[int], kind: str = "processing", status: str = "processing"
     ) -> list[bytes]:

@@ -13,7 +13,7 @@ SELECT n, tenant_id COLLATE "C", 'order-' || lpad(n::text, 8, '0') AS id, 'pi_' 
        fate % 5 = 0 AS has_intent, fate IN (5, 10) AS held
 FROM CAST(current_setting('benchmark.orders') AS int) AS size, CAST(current_setting('benchmark.tenants') AS int) AS tenants,
      generate_series(1, size) AS n, mod(abs(hashint4(n)), 1000) AS fate,
-     concat('t', n % 2 * (1 + n / 2 % (tenants - 1))) AS tenant_id
+     concat('t', n % 2 * least(1 + n / 2 % greatest(tenants - 1, 1), tenants - 1)) AS tenant_id
 ORDER BY 2, 1;
 
 INSERT INTO orders (tenant_id, id, reference, amount, currency, status, authorized, captured, refunded, refund_pending,
@@ -31,9 +31,18 @@ SELECT tenant_id, 'stripe', payment, CASE WHEN fate <> 'open' THEN id END, 'test
            '{"status":"authorized","gateway_status":"requires_capture","amount":%s,"currency":"USD","held":%1$s}', amount)
        ELSE format(
            '{"status":"captured","gateway_status":"succeeded","amount":%s,"currency":"USD",'
-           '"captures":[{"id":"ch_%s","amount":%1$s,"state":"succeeded"}]}', amount, n) END::json,
+           '"captures":[{"id":"ch_%s","amount":%1$s,"state":"succeeded","at":%3$s}]}', amount, n, to_json(at)) END::json,
        false, at, at
 FROM made WHERE fate <> 'open' OR n % 5 = 0;
+
+INSERT INTO movement_times
+SELECT tenant_id, at, payment, 'stripe', 'capture', 'ch_' || n FROM made WHERE NOT held AND (fate <> 'open' OR n % 5 = 0);
+
+-- One payment in ten is still polled, and the newest one in fifty has an event that waits.
+INSERT INTO reads (tenant_id, account_id, subject, priority, due_at, event_id)
+SELECT tenant_id, 'stripe', payment, 2, now() + interval '6 hours', NULL FROM made WHERE n % 20 < 2 AND fate = 'paid'
+UNION ALL SELECT tenant_id, 'stripe', payment, 1, now(), concat('evt_', lpad(n::text, 23, '0'), 1)
+FROM made WHERE at > now() - interval '30 days' / 50 AND fate = 'paid';
 
 INSERT INTO events (tenant_id, account_id, id, type, subject, ignored, received_at)
 SELECT tenant_id, 'stripe', concat('evt_', lpad(n::text, 23, '0'), step), type,

@@ -1,0 +1,1 @@
+"""One visit to each route, console page and command."""
