@@ -1,9 +1,8 @@
 """What each gateway's signature and payload cost the webhook endpoint, against Stripe's."""
 
 from functools import partial
-from urllib.parse import urlsplit
 
-from benchmarks.harness.load import request, warm_up_and_timed
+from benchmarks.harness.load import signed_webhooks, warm_up_and_timed
 from benchmarks.harness.product import Tillwatch
 from benchmarks.harness.run import Run
 from benchmarks.harness.spec import Benchmark, Figures, Target
@@ -18,9 +17,7 @@ def _webhooks(merchant: Merchant, numbers: range) -> list[bytes]:
     messages = []
     for number in numbers:
         merchant.pay(1999, reference=f"order-{number}")
-        headers, body = merchant.request_for(merchant.events[-1])
-        signed = {name: value for name, value in headers.items() if name.lower() != "content-type"}
-        messages.append(request("POST", urlsplit(merchant.webhook_url or "").path, signed, body))
+        messages += signed_webhooks(merchant, merchant.events[-1:])
         merchant.events.clear()
     return messages
 

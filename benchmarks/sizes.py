@@ -8,16 +8,19 @@ from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
-from benchmarks.harness.load import request
+from benchmarks.harness.load import request, signed_webhooks
 from benchmarks.harness.product import Tillwatch
 from benchmarks.harness.run import BenchmarkError, Run
 from benchmarks.harness.spec import Benchmark, Figures, Target
+from gateways.registry import GATEWAYS
 from sandbox import Sandbox
 
 _TIME, _MEMORY = "ms, median", "MB that a process grew"
 _MEMORY_FLOOR = 1.0  # Less than this is the allocator's noise.
 _TERMS = {"amount": 100_000, "currency": "USD"}
 _BULK = 1000
+_ADYEN_ITEMS = 200
+_SQUARE_REFUNDS_MAX = 20
 
 
 class _Shop:
@@ -32,14 +35,17 @@ class _Shop:
 
     async def connect(self, gateway: str) -> None:
         self.merchant = self._sandbox.merchant(gateway)
-        await self.call("PUT", "/accounts/main", self.merchant.account() | {"requests_per_second": 10_000})
+        saved = await self.call("PUT", "/accounts/main", self.merchant.account() | {"requests_per_second": 10_000})
+        self.merchant.webhook_url = saved["webhook_url"]
 
-    async def paid_order(self, refunds: int = 0) -> None:
+    async def paid_order(self, gateway: str = "stripe", refunds: int = 0) -> None:
         self.service.start_worker()
-        await self.connect("stripe")
+        await self.connect(gateway)
         payment = self.merchant.pay(_TERMS["amount"])
         for _ in range(refunds):
             self.merchant.refund(payment, 1)
+        if not GATEWAYS[gateway].spec.readable:
+            await self.service.client.send_all(signed_webhooks(self.merchant, self.merchant.events))
         await self.call("PUT", "/orders/A", _TERMS | {"payments": [{"account": "main", "id": payment}]})
         if (order := await self.call("POST", "/orders/A/sync?wait=60"))["refunded"] != refunds:
             raise BenchmarkError(f"The order does not show its {refunds} refunds: {order}")
@@ -52,20 +58,28 @@ _Case = Callable[[_Shop, int], Awaitable[list[bytes]]]
 """Sets the scene for a size, and gives the requests to time."""
 
 
-async def _webhook(shop: _Shop, size: int) -> list[bytes]:
+async def _webhook(gateway: str, shop: _Shop, size: int) -> list[bytes]:
     """`size` is in bytes, made up of an invoice's lines."""
-    await shop.connect("stripe")
+    await shop.connect(gateway)
     for _ in range(shop.run.size):
         shop.merchant.pay(1000)
     events = shop.merchant.events[: shop.run.size]
-    for event in events:
-        event.payload["lines"] = [{"id": f"il_{n:024}", "amount": 1000} for n in range(size // 76)]
-    return [request("POST", "/webhooks/shop/main", *shop.merchant.request_for(event)) for event in events]
+
+    def with_lines(count: int) -> list[bytes]:
+        for event in events:
+            event.payload.get("item", event.payload)["lines"] = [
+                {"id": f"il_{n:024}", "amount": 1} for n in range(count)
+            ]
+        return signed_webhooks(shop.merchant, events)
+
+    line_bytes = (len(with_lines(101)[0]) - len(with_lines(1)[0])) / 100
+    return with_lines(int(size / line_bytes))
 
 
 async def _adyen_batch(shop: _Shop, size: int) -> list[bytes]:
+    """Both sizes store as many items in all, so that neither has the shallower indexes."""
     await shop.connect("adyen")
-    for _ in range(size * shop.run.size):
+    for _ in range(_ADYEN_ITEMS * 10 * shop.run.size):
         shop.merchant.pay(1000, outcome="authorized")
     items = [json.loads(shop.merchant.request_for(each)[1])["notificationItems"][0] for each in shop.merchant.events]
     batches = ({"live": "false", "notificationItems": items[n : n + size]} for n in range(0, len(items), size))
@@ -82,9 +96,9 @@ async def _lookup(shop: _Shop, size: int) -> list[bytes]:
     return [shop.request("POST", "/orders/lookup", {"ids": [f"#{n}" for n in range(size)]})] * shop.run.size
 
 
-async def _refunds(shop: _Shop, size: int) -> list[bytes]:
+async def _refunds(gateway: str, shop: _Shop, size: int) -> list[bytes]:
     """A fresh read of a payment with this many refunds."""
-    await shop.paid_order(size)
+    await shop.paid_order(gateway, size)
     return [shop.request("POST", "/orders/A/sync?wait=60")] * shop.run.size
 
 
@@ -125,11 +139,12 @@ async def _measure(case: _Case, size: int, run: Run) -> Figures:
 
 
 _USUAL: dict[str, tuple[_Case, int]] = {
-    "webhook-bytes": (_webhook, 100_000),
-    "adyen-items": (_adyen_batch, 200),
+    **{f"{name}-webhook-bytes": (partial(_webhook, name), 100_000) for name in GATEWAYS},
+    "adyen-items": (_adyen_batch, _ADYEN_ITEMS),
     "bulk-orders": (_bulk, 100),
     "lookup-ids": (_lookup, 100),
-    "refunds": (_refunds, 50),
+    **{f"{name}-refunds": (partial(_refunds, name), 50) for name in GATEWAYS},
+    "square-refunds": (partial(_refunds, "square"), _SQUARE_REFUNDS_MAX // 10),
     "intents": (_intents, 50),
     "page-after": (_deep_page, 5000),
 }

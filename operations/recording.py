@@ -15,6 +15,7 @@ from tenants.accounts import Account
 from verify.events import Event
 
 _BATCH_BYTES = 4 << 20
+_EVENTS_AT_ONCE = 500  # Of one delivery, so that a large one holds up no other for long.
 _GATHER_SECONDS = 0.001  # A commit costs as much as a dozen events.
 _BACKLOG_BYTES_PER_TENANT = 16 << 20
 _BACKLOG_BYTES = 64 << 20
@@ -44,6 +45,10 @@ class Recorder:
 
     async def record(self, account: Account, verified: Sequence[Event], body: bytes) -> None:
         """Returns once the events are on disk, or were already."""
+        for start in range(0, len(verified), _EVENTS_AT_ONCE):
+            await self._record(account, verified[start : start + _EVENTS_AT_ONCE], body)
+
+    async def _record(self, account: Account, verified: Sequence[Event], body: bytes) -> None:
         tenant_id = account.row.tenant_id
         if self._backlog[tenant_id] > _BACKLOG_BYTES_PER_TENANT or self._backlog_total > _BACKLOG_BYTES:
             raise Unavailable("backlog_full", "Too many events are waiting to be stored. Try again.")

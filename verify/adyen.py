@@ -59,17 +59,21 @@ class Item(Struct, frozen=True, omit_defaults=True):
     recaptured: bool = False
 
 
+class _Batch(Struct, rename="camel"):
+    live: Any = None
+    notification_items: list[msgspec.Raw] = []  # Parsed one at a time, so that a large batch takes little memory.
+
+
 def verify(delivery: Delivery, secrets: Sequence[str], merchant: str, mode: Mode) -> list[Event]:
-    document = json_or_none(delivery.body)
-    wrappers = dig(document, "notificationItems")
-    if not isinstance(wrappers, list) or not wrappers:
+    batch = json_or_none(delivery.body, _Batch) or _Batch()
+    live, wrappers = batch.live, batch.notification_items
+    if not wrappers:
         raise NotAuthentic("signature_missing", "The body has no notificationItems. Set the webhook's method to JSON.")
     keys = [bytes.fromhex(secret) for secret in secrets if is_key(secret)]
-    live = dig(document, "live")
     claimed = _MODES.get(live) if isinstance(live, str) else None
     events = []
     for wrapper in wrappers:
-        item = dig(wrapper, "NotificationRequestItem")
+        item = dig(json_or_none(wrapper), "NotificationRequestItem")
         event = _parse(item, _authenticate(item, keys))
         event.mode = claimed
         if event.merchant != merchant:

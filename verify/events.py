@@ -75,9 +75,9 @@ def require_hex_hmac(delivery: Delivery, header: str, secrets: Iterable[str]) ->
     require_match(expected, [signature_header(delivery, header)])
 
 
-def json_or_none(body: bytes) -> Any:
+def json_or_none(body: bytes | msgspec.Raw, shape: Any = Any) -> Any:
     try:
-        return msgspec.json.decode(body)
+        return msgspec.json.decode(body, type=shape)
     except (ValueError, RecursionError):
         return None
 

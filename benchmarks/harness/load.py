@@ -4,10 +4,13 @@ import asyncio
 import json
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
+from urllib.parse import urlsplit
 
 import httptools
 
 from benchmarks.harness.run import PATIENCE_SECONDS, BenchmarkError, Run
+from sandbox import Merchant
+from sandbox.webhooks import Event
 
 CONNECTIONS = 64
 
@@ -18,6 +21,15 @@ def request(method: str, path: str, headers: Mapping[str, str] = {}, body: bytes
         fields |= {"Content-Type": "application/json", "Content-Length": str(len(body))}
     head = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
     return f"{method} {path} HTTP/1.1\r\n{head}\r\n".encode() + body
+
+
+def signed_webhooks(merchant: Merchant, events: Iterable[Event]) -> list[bytes]:
+    """As the sandbox's gateway would post them."""
+    path, messages = urlsplit(merchant.webhook_url or "").path, []
+    for headers, body in map(merchant.request_for, events):
+        signed = {name: value for name, value in headers.items() if name.lower() != "content-type"}
+        messages.append(request("POST", path, signed, body))
+    return messages
 
 
 class _Connection(asyncio.Protocol):
