@@ -136,11 +136,13 @@ async def places(
     cursor: str | None,
 ) -> tuple[Sequence[listings.IntentPlace], str | None]:
     at, tie = paging.place_of(cursor, tuple[datetime, str], NEWEST)
+    statement = listings.intents_of_kind if (kind or account) and "succeeded" in states else listings.intents
     rows = await context.database.run(
-        listings.intents_for_review if needs_review else listings.intents,
+        listings.intents_for_review if needs_review else statement,
         tenant=tenant_id,
         among=states,
         kind=kind,
+        kinds=[kind] if kind else get_args(Kind),
         account=account,
         at=at,
         tie=tie,

@@ -7,13 +7,12 @@ from typing_extensions import TypedDict
 
 from ledger.errors import Unavailable
 from operations.context import Context
-from store.sealed import COLUMNS, Sealed, SealedColumn
+from store.sealed import COLUMNS, Sealed, SealedColumn, Survey
 from tenants.access import Caller
-from tenants.sealing import HEADER_SIZE, key_id_of
+from tenants.sealing import HEADER_SIZE
 
 _COUNT_ROWS = 5000
 _RESEAL_ROWS = 100  # A body may be a mebibyte.
-_WHOLE = 2**30
 
 
 class KeyUse(TypedDict):
@@ -37,9 +36,9 @@ async def status(context: Context, caller: Caller) -> KeyStatus:
     sealer = context.sealer
     uses: dict[bytes, Counter[str]] = {key_id: Counter() for key_id in sealer.key_ids}
     for column in COLUMNS:
-        async for batch in _walk(context, column, HEADER_SIZE, _COUNT_ROWS):
-            for key_id, count in Counter(key_id_of(row.value) for row in batch).items():
-                uses.setdefault(key_id, Counter())[column.table] += count
+        async for _, survey in _surveys(context, column):
+            for key_id, count in survey.counts.items():
+                uses.setdefault(bytes.fromhex(key_id), Counter())[column.table] += count
     standings = dict.fromkeys(sealer.key_ids, "opening") | {sealer.key_id: "sealing"}
     return {
         "keys": [
@@ -57,11 +56,9 @@ async def reseal(context: Context, caller: Caller, progress: Callable[[int], obj
     resealed = unopened = 0
     for column in COLUMNS:
         replace = column.replace()
-        async for batch in _walk(context, column, _WHOLE, _RESEAL_ROWS):
+        async for batch in _under_other_keys(context, column):
             changes = []
             for row in batch:
-                if key_id_of(row.value) == sealer.key_id:
-                    continue
                 owner = column.owner(row.key)
                 try:
                     plain = sealer.open(row.value, *owner)
@@ -76,8 +73,21 @@ async def reseal(context: Context, caller: Caller, progress: Callable[[int], obj
     return {**await status(context, caller), "resealed": resealed, "unopened": unopened}
 
 
-async def _walk(context: Context, column: SealedColumn, size: int, limit: int) -> AsyncIterator[list[Sealed]]:
-    statement, after = column.batch(), [""] * len(column.key)
-    while rows := await context.database.run(statement, after=after, size=size, limit=limit):
-        after = rows[-1].key
-        yield [row for row in rows if row.value]
+async def _surveys(context: Context, column: SealedColumn) -> AsyncIterator[tuple[list[str], Survey]]:
+    """Each stretch of the table, with the key that it follows."""
+    statement, after, size = column.survey(), [""] * len(column.key), len(context.sealer.key_id)
+    while found := await context.database.run(statement, after=after, size=size, limit=_COUNT_ROWS):
+        yield after, found[0]
+        after = found[0].last
+
+
+async def _under_other_keys(context: Context, column: SealedColumn) -> AsyncIterator[list[Sealed]]:
+    statement, master = column.under_other_keys(), context.sealer.key_id
+    async for after, survey in _surveys(context, column):
+        while survey.counts.keys() - {master.hex()} and (
+            rows := await context.database.run(
+                statement, after=after, last=survey.last, master=master, size=len(master), limit=_RESEAL_ROWS
+            )
+        ):
+            yield rows
+            after = rows[-1].key

@@ -5,6 +5,7 @@ from msgspec import Struct
 from store.changes import changes_after
 from store.database import Statement
 from store.directory import TenantRow
+from store.reads import NOT_SET_ASIDE, SET_ASIDE, of_events
 
 
 class Unsettled(Struct):
@@ -34,14 +35,22 @@ def _count(rows: str) -> str:
 
 
 _UNSETTLED = "intents WHERE tenant_id = :tenant AND state <> '' AND state IN ('scheduled', 'sending', 'pending')"
-_EVENTS = """reads AS r WHERE tenant_id = :tenant AND event_id IS NOT NULL AND (due_at > now() + interval '1 year' OR (
-    SELECT failures > 0 FROM budgets WHERE (tenant_id, account_id) = (r.tenant_id, r.account_id)))"""
-# A subscriber that is failing is not waited for: it may be gone for good.
-_UNTOLD = f"""subscriptions AS s, LATERAL (
-    SELECT true AS owed {changes_after("s.tenant_id", "s.after_seq")}
-    UNION ALL SELECT state = 'pending' FROM deliveries
-    WHERE (tenant_id, subscription_id) = (s.tenant_id, s.id) AND state <> 'delivered' OFFSET 0) AS a
-    WHERE s.tenant_id = :tenant AND (a.owed AND s.failures = 0)"""
+_WAITING = of_events(NOT_SET_ASIDE, "b.failures = 0")
+_UNREADABLE = f"""(
+    SELECT FROM {of_events(SET_ASIDE, "b.failures = 0")} UNION ALL SELECT FROM {of_events(budget="b.failures > 0")}
+) AS unreadable"""
+
+
+def _untold(*, owed: bool) -> str:
+    """A subscriber that is failing is not waited for: it may be gone for good."""
+    healthy = f"(s.failures = 0) = {owed}"
+    return f"""subscriptions AS s, LATERAL (
+        SELECT {changes_after("s.tenant_id", "s.after_seq")} AND {healthy}
+        UNION ALL SELECT FROM deliveries WHERE (tenant_id, subscription_id) = (s.tenant_id, s.id)
+            AND state <> 'delivered' AND (state = 'pending' AND s.failures = 0) = {owed} OFFSET 0) AS a
+        WHERE s.tenant_id = :tenant"""
+
+
 _IN_MOTION = """orders WHERE tenant_id = :tenant AND status <> ''
     AND status IN ('processing', 'authorized', 'disputed')"""
 
@@ -50,8 +59,8 @@ outstanding = Statement(
     SELECT {_count(_UNSETTLED)} AS intents, (
         SELECT coalesce(json_agg(i), '[]')
         FROM (SELECT order_id AS "order", key, kind, state, paused, needs_review FROM {_UNSETTLED} LIMIT 20) AS i
-    ) AS first_intents, {_count(f"{_EVENTS} IS NOT TRUE")} AS events, {_count(_EVENTS)} AS stuck_events,
-    {_count(_UNTOLD)} AS notifications, {_count(f"{_UNTOLD} IS FALSE")} AS stuck_notifications,
+    ) AS first_intents, {_count(_WAITING)} AS events, {_count(_UNREADABLE)} AS stuck_events,
+    {_count(_untold(owed=True))} AS notifications, {_count(_untold(owed=False))} AS stuck_notifications,
     {_count(_IN_MOTION)} AS orders_in_motion""",
     Outstanding,
 )

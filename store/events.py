@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ledger.snapshots import Claim
 from store.database import Statement
-from store.reads import BACKGROUND, PROMPT
+from store.reads import BACKGROUND, PROMPT, of_events
 
 Outcome = Literal["waiting", "applied", "unmatched", "ignored", "not_found", "set_aside"]
 
@@ -160,10 +160,12 @@ of_payment = _of_subjects(
 of_unmatched = _of_subjects(
     "SELECT account_id, id AS subject FROM payments WHERE tenant_id = :tenant AND order_id IS NULL"
 )
-of_queued = _of_subjects("""
-    SELECT r.account_id, coalesce(e.subject, r.subject) AS subject FROM reads AS r, LATERAL (
+# So the few that are set aside are found beside any number that wait.
+_QUEUED = of_events("due_at > CASE :outcome WHEN 'set_aside' THEN now() + interval '1 year' ELSE '-infinity' END")
+of_queued = _of_subjects(f"""
+    SELECT r.account_id, coalesce(e.subject, r.subject) AS subject FROM (SELECT r.* FROM {_QUEUED}) AS r, LATERAL (
         SELECT subject FROM events WHERE (tenant_id, account_id, id) = (r.tenant_id, r.account_id, r.event_id) OFFSET 0
-    ) AS e WHERE r.tenant_id = :tenant GROUP BY 1, 2""")
+    ) AS e GROUP BY 1, 2""")
 
 
 class Reach(Struct):
@@ -176,8 +178,7 @@ reach = Statement(
     SELECT coalesce(max(e.seq), 0) AS floor, CASE
         WHEN :outcome = 'unmatched' THEN NOT EXISTS (
             SELECT FROM payments WHERE tenant_id = :tenant AND order_id IS NULL OFFSET :steps)
-        WHEN :outcome IN ('waiting', 'set_aside') THEN NOT EXISTS (
-            SELECT FROM reads WHERE tenant_id = :tenant AND event_id IS NOT NULL OFFSET :steps)
+        WHEN :outcome IN ('waiting', 'set_aside') THEN NOT EXISTS (SELECT FROM {_QUEUED} OFFSET :steps)
         ELSE false END AS few
     FROM ({_ACCOUNTS}) AS a, LATERAL (
         SELECT seq FROM events WHERE (tenant_id, account_id) = (:tenant, a.id) AND seq > 0 AND seq < :before

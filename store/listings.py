@@ -65,6 +65,16 @@ order_by_reference = Statement(
 _INTENT = "order_id, key, tag, created_at"
 _OF_KIND = "(CAST(:kind AS text) IS NULL OR kind = :kind) AND (CAST(:account AS text) IS NULL OR account_id = :account)"
 intents = Statement(_newest_first("intents", _INTENT, "tag", _OF_KIND, "state"), IntentPlace)
+# Most intents have succeeded, so among those a rare kind or account is found by an index of its own.
+_OF_ONE_KIND = f"account_id = a.id AND kind = wanted AND number >= 0 AND {_among('concat(state)')}"
+intents_of_kind = Statement(
+    f"""
+    SELECT r.* FROM accounts AS a, json_array_elements_text(CAST(:kinds AS json)) AS wanted,
+    LATERAL ({_newest_first("intents", _INTENT, "tag", _OF_ONE_KIND)}) AS r
+    WHERE a.tenant_id = :tenant AND (CAST(:account AS text) IS NULL OR a.id = :account)
+    ORDER BY created_at DESC, tag DESC LIMIT :limit""",
+    IntentPlace,
+)
 intents_for_review = Statement(
     _newest_first("intents", _INTENT, "tag", f"needs_review AND {_OF_KIND} AND {_among('state')}"), IntentPlace
 )

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from store.database import Statement
-from store.reads import BACKGROUND, URGENT
+from store.reads import BACKGROUND, SET_ASIDE, URGENT
 
 COUNT_MAX = 100_000  # No count goes further, so that none grows dearer with the tables.
 ALIVE_SECONDS = 20
@@ -64,9 +64,6 @@ class Backlog(Struct):
     subscriptions_failing: int
 
 
-_SET_ASIDE = "due_at > now() + interval '1000 years'"
-
-
 def _reads(condition: str, limit: int = COUNT_MAX, last_level: int = BACKGROUND) -> str:
     return f"""
         budgets AS b, generate_series({URGENT}, {last_level}) AS level, LATERAL (
@@ -104,7 +101,7 @@ _WAITING_EVENTS = f"""
 backlog = Statement(
     f"""
     SELECT {_count(_reads("due_at <= now()"))} AS reads_due,
-           {_count(_reads(_SET_ASIDE))} AS reads_set_aside,
+           {_count(_reads(SET_ASIDE))} AS reads_set_aside,
            {_age("r.due_at", _reads("due_at <= now()", 1, BACKGROUND - 1))} AS oldest_due_read_seconds,
            {_age("e.received_at", _WAITING_EVENTS)} AS oldest_waiting_event_seconds,
            {_count(_intents("scheduled"))} AS intents_scheduled,

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from ledger.abilities import Kind
 from store.database import Statement
+from store.reads import NOT_SET_ASIDE, SET_ASIDE, of_events
 
 COUNT_MAX = 1000
 
@@ -101,11 +102,9 @@ class Backlog(Struct):
     unmatched: int
 
 
-_OWED = "reads WHERE tenant_id = :tenant AND event_id IS NOT NULL"
 backlog = Statement(
     f"""
-    SELECT {_count(f"{_OWED} AND due_at < now() + interval '1 year'")} AS waiting,
-           {_count(f"{_OWED} AND due_at > now() + interval '1 year'")} AS set_aside,
+    SELECT {_count(of_events(NOT_SET_ASIDE))} AS waiting, {_count(of_events(SET_ASIDE))} AS set_aside,
            {_count("payments WHERE tenant_id = :tenant AND order_id IS NULL AND snapshot IS NOT NULL")} AS unmatched""",
     Backlog,
 )

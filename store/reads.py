@@ -78,6 +78,21 @@ class Due(Struct):
     seconds: float
 
 
+SET_ASIDE = "due_at > now() + interval '1 year'"
+NOT_SET_ASIDE = "due_at <= now() + interval '1 year'"
+
+
+def of_events(due: str = "true", budget: str = "true") -> str:
+    """The rows that a tenant's events wait for, found without a walk through its polls."""
+    rows = f"""
+        SELECT * FROM reads WHERE (tenant_id, account_id) = (b.tenant_id, b.account_id) AND event_id IS NOT NULL
+        AND {due}"""
+    return f"""
+        budgets AS b, LATERAL (
+            {rows} AND priority = {PROMPT} AND seq > 0 UNION ALL {rows} AND priority = {BACKGROUND} OFFSET 0) AS r
+        WHERE b.tenant_id = :tenant AND {budget}"""
+
+
 _ACCOUNTS = """
     json_to_recordset(CAST(:accounts AS json))
     AS a(tenant_id text COLLATE "C", account_id text COLLATE "C", room int)"""

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from store.database import Statement
 from store.listings import Count
-from store.reads import BACKGROUND, PROMPT, URGENT
+from store.reads import BACKGROUND, PROMPT, SET_ASIDE, URGENT
 
 
 class CatchUp(Struct):
@@ -83,8 +83,10 @@ queue_known = Statement(
     WITH walked AS MATERIALIZED (
         SELECT id FROM payments WHERE tenant_id = :tenant AND id > :after ORDER BY id LIMIT :limit
     ), owed AS (
-        INSERT INTO reads (tenant_id, account_id, subject, priority, due_at)
-        SELECT tenant_id, account_id, p.id, {BACKGROUND}, now() FROM (SELECT DISTINCT id FROM walked) AS w, LATERAL (
+        INSERT INTO reads (tenant_id, account_id, subject, priority, due_at, made_at)
+        SELECT tenant_id, account_id, p.id, {BACKGROUND}, now(),
+               floor(date_part('epoch', CAST(snapshot ->> 'created_at' AS timestamptz)))
+        FROM (SELECT DISTINCT id FROM walked) AS w, LATERAL (
             SELECT * FROM payments WHERE (tenant_id, id, account_id) = (:tenant, w.id, :account) OFFSET 0) AS p
         WHERE alias_of IS NULL AND NOT closed AND changed_at >= :changed_since
     )
@@ -113,11 +115,13 @@ replay = Statement(
 )
 # Polls and intents' reads are set aside too, and no event leads to those.
 free_set_aside = Statement(
-    """
+    f"""
     WITH freed AS (
         UPDATE reads SET due_at = now(), tries = 0, fault = NULL WHERE ctid = ANY (ARRAY(
-            SELECT ctid FROM reads WHERE tenant_id = :tenant AND due_at > now() + interval '1 year'
-            AND fault IS NOT NULL AND (CAST(:account AS text) IS NULL OR account_id = :account) FOR UPDATE SKIP LOCKED))
+            SELECT r.ctid FROM budgets AS b, generate_series({URGENT}, {BACKGROUND}) AS level, LATERAL (
+                SELECT ctid FROM reads WHERE (tenant_id, account_id, priority) = (b.tenant_id, b.account_id, level)
+                AND seq > 0 AND {SET_ASIDE} AND fault IS NOT NULL FOR UPDATE SKIP LOCKED) AS r
+            WHERE b.tenant_id = :tenant AND (CAST(:account AS text) IS NULL OR b.account_id = :account)))
         RETURNING 1)
     SELECT count(*) FROM freed""",
     Count,

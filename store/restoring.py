@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from store.database import Statement
 from store.listings import Count
-from store.reads import URGENT
+from store.reads import NOT_SET_ASIDE, URGENT
 
 # The reason tells this pause from an operator's own, which must outlast it.
 HOLD_REASON = "The database was restored from a backup."
@@ -45,11 +45,11 @@ class Unfinished(Struct):
 
 # A read that has failed and will be tried again counts; one that is set aside would count for ever.
 unfinished = Statement(
-    """
+    f"""
     SELECT (SELECT count(*) FROM catch_ups WHERE tenant_id = :tenant AND kind = 'resync' AND due_at IS NOT NULL
            ) AS resyncs,
            (SELECT count(*) FROM reads WHERE tenant_id = :tenant AND (
-               due_at <= now() OR lease IS NOT NULL OR (fault IS NOT NULL AND due_at < now() + interval '1 year'))
+               due_at <= now() OR lease IS NOT NULL OR (fault IS NOT NULL AND {NOT_SET_ASIDE}))
            ) AS reads""",
     Unfinished,
 )

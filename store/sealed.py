@@ -12,6 +12,11 @@ class Sealed(Struct):
     value: bytes
 
 
+class Survey(Struct):
+    last: list[str]
+    counts: dict[str, int]  # By the master key's id, in hex.
+
+
 class Written(Struct):
     count: int
 
@@ -28,16 +33,35 @@ class SealedColumn:
     def owner(self, key: list[str]) -> tuple[str, ...]:
         return self.purpose, *key[: self.bound]
 
-    def batch(self) -> Statement[Sealed]:
-        """The first `size` bytes of each value after a key. Empty values come too, which bounds each statement."""
+    def survey(self) -> Statement[Survey]:
+        """The next rows after a key, empty ones too, which bounds each statement. No row at the table's end."""
         key = ", ".join(self.key)
-        after = ", ".join(f"CAST(:after AS json) ->> {place}" for place in range(len(self.key)))
         return Statement(
             f"""
-            SELECT json_build_array({key}) AS key, coalesce(substring({self._bytes} FOR :size), '') AS value
-            FROM {self.table} WHERE ({key}) > ({after}) ORDER BY {key} LIMIT :limit""",
+            WITH walked AS MATERIALIZED (
+                SELECT {key}, substring({self._bytes} FOR :size) AS master FROM {self.table}
+                WHERE {self._beyond(">", "after")} ORDER BY {key} LIMIT :limit)
+            SELECT json_build_array({key}) AS last, (
+                SELECT coalesce(json_object_agg(encode(master, 'hex'), count), '{{}}')
+                FROM (SELECT master, count(*) FROM walked WHERE master <> '' GROUP BY 1) AS counted) AS counts
+            FROM walked ORDER BY {" DESC, ".join(self.key)} DESC LIMIT 1""",
+            Survey,
+        )
+
+    def under_other_keys(self) -> Statement[Sealed]:
+        key = ", ".join(self.key)
+        return Statement(
+            f"""
+            SELECT json_build_array({key}) AS key, {self._bytes} AS value FROM {self.table}
+            WHERE {self._beyond(">", "after")} AND {self._beyond("<=", "last")}
+              AND substring({self._bytes} FOR :size) NOT IN ('', :master)
+            ORDER BY {key} LIMIT :limit""",
             Sealed,
         )
+
+    def _beyond(self, comparison: str, parameter: str) -> str:
+        parts = ", ".join(f"CAST(:{parameter} AS json) ->> {place}" for place in range(len(self.key)))
+        return f"({', '.join(self.key)}) {comparison} ({parts})"
 
     def replace(self) -> Statement[Written]:
         """Takes [key, how the old value begins, new value]. A value that was changed or erased meanwhile stays so."""

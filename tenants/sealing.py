@@ -17,7 +17,7 @@ HEADER_SIZE = _SALTED_SIZE + _NONCE_SIZE  # No two sealed values begin with the 
 _SEALS_PER_SALT = 2**24
 
 
-def key_id_of(sealed: bytes) -> bytes:
+def _key_id_of(sealed: bytes) -> bytes:
     return sealed[:_KEY_ID_SIZE]
 
 
@@ -36,7 +36,7 @@ class Sealer:
         self._seals = 0
 
     def _derive(self, salted: bytes) -> AESGCM:
-        return AESGCM(hmac.digest(self._keys[key_id_of(salted)], salted, "sha256"))
+        return AESGCM(hmac.digest(self._keys[_key_id_of(salted)], salted, "sha256"))
 
     def seal(self, plain: bytes, *owner: str) -> bytes:
         self._seals += 1

@@ -53,6 +53,8 @@ def test_a_restored_database_catches_up_and_repeats_no_refund(new_service, repla
     replacement.migrate()
     begun = replacement.cli("restore", "begin", "--taken-at", taken_at, "--json")
     assert json.loads(begun.stdout) == {"tenants": 2, "accounts": 2, "unsettled_intents": 1, "limits": []}
+    # With the time of its making, a payment can be read again from the gateway's list.
+    assert replacement.sql("SELECT count(made_at) FROM reads WHERE priority = 2") == [{"count": 3}]
     too_soon = replacement.cli("restore", "resume", "--wait", 0)
     assert (too_soon.returncode, shop.id in too_soon.stdout) == (75, True)
     replacement.serve(lost.port)

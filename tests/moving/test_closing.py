@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.support.shop import Shop, order_path, refusal
 from tests.support.waiting import until
 
@@ -79,6 +81,30 @@ def test_an_acknowledged_event_is_applied_before_the_tenant_closes(shop):
     gate.release()
     until(lambda: shop.ok("GET", "/closing")["state"] == "closed")
     assert shop.order(order)["status"] == "paid"
+
+
+@pytest.mark.parametrize(
+    ("priority", "event", "due", "failures", "expected"),
+    [
+        (1, "evt_live", "1 minute", 0, ["waiting_events"]),
+        (2, "evt_listed", "1 minute", 0, ["waiting_events"]),
+        (2, "evt_listed", "1 minute", 1, ["unreadable_events"]),
+        (1, "evt_set_aside", "5000 years", 0, ["unreadable_events"]),
+        (2, None, "1 minute", 0, []),
+    ],
+)
+def test_only_the_reads_that_events_wait_for_are_counted(shop, priority, event, due, failures, expected):
+    shop.service.sql("UPDATE budgets SET failures = %s WHERE tenant_id = %s", failures, shop.id)
+    shop.service.sql(
+        """INSERT INTO reads (tenant_id, account_id, subject, priority, due_at, event_id)
+        VALUES (%s, 'main', 'pi_1', %s, now() + %s::interval, %s)""",
+        *(shop.id, priority, due, event),
+    )
+
+    closing = shop.ok("GET", "/closing")
+
+    found = [(each["code"], each["count"]) for each in closing["blockers"] + closing["warnings"]]
+    assert found == [(code, 1) for code in expected]
 
 
 def with_silent_subscription(shop):

@@ -74,6 +74,25 @@ def test_every_sealed_column_is_resealed(service):
     assert lasting == {(each.table, each.column) for each in COLUMNS}
 
 
+def test_a_long_table_is_counted_and_resealed_to_its_last_row(new_service, sandbox):
+    service = new_service()
+    service.serve()
+    shop, new = Shop(service, sandbox.merchant("stripe")), base64.b64encode(os.urandom(32)).decode()
+    shop.gateway.pay(1000)
+    shop.gateway.deliver(shop.gateway.events[-1])
+    # Bodies lie at the start and the end, with more than a whole stretch of erased ones between.
+    service.sql("""
+        INSERT INTO events (tenant_id, account_id, id, type, sealed_body)
+        SELECT tenant_id, account_id, 'evt_' || n, type, CASE WHEN n NOT BETWEEN 10250 AND 21749 THEN sealed_body END
+        FROM events, generate_series(10000, 21999) AS n""")
+
+    done = service.cli("master-key", "reseal", "--json", MASTER_KEYS=f"{new},{service.settings['MASTER_KEYS']}")
+
+    report = json.loads(done.stdout)
+    assert (done.returncode, report["resealed"]) == (0, 502)
+    assert [each["values"] for each in report["keys"]] == [{"accounts": 1, "events": 501}, {}]
+
+
 def test_the_master_key_is_rotated_while_payments_flow_and_the_old_one_can_go(new_service, sandbox):
     service = new_service(NOTIFY_ALLOWED_NETWORKS="127.0.0.1/32")
     old, new = service.settings["MASTER_KEYS"], base64.b64encode(os.urandom(32)).decode()

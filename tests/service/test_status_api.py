@@ -180,3 +180,19 @@ def test_the_audit_trail_names_who_did_it_and_cannot_be_changed(shop):
     assert synced["detail"]["events"] == [shop.gateway.events[-1].id]
     with pytest.raises(Exception, match="append-only"):
         shop.service.sql("UPDATE audit SET actor = 'nobody' WHERE tenant_id = %s", shop.id)
+
+
+def test_intents_are_listed_by_kind_and_account_newest_first_across_pages(shop, sandbox):
+    shop.ok("PUT", "/accounts/other", sandbox.merchant("stripe").account())
+    paid, held = shop.paid_order()[0], shop.paid_order(outcome="authorized")[0]
+    for order, key, kind in ((paid, "a", "refund"), (held, "b", "capture"), (paid, "c", "refund")):
+        assert shop.ask(order, key, kind, amount=100, wait=20).json()["state"] == "succeeded"
+    shop.ok("POST", "/intents/pause", {"reason": "to keep one scheduled"})
+    shop.ask(paid, "d", "refund", amount=100)
+
+    def keys(**filters):
+        return "".join(each["key"] for each in shop.items("/intents", limit=1, **filters))
+
+    assert (keys(account="main"), keys(account="other")) == ("dcba", "")
+    assert (keys(kind="refund"), keys(kind="capture", account="main"), keys(kind="void")) == ("dca", "b", "")
+    assert (keys(kind="refund", state="succeeded"), keys(kind="refund", state="scheduled")) == ("ca", "d")

@@ -85,6 +85,9 @@ CREATE TABLE reads (
     PRIMARY KEY (tenant_id, subject, account_id, seq)
 ) WITH (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false);
 CREATE INDEX reads_due ON reads (tenant_id, account_id, priority, due_at) WHERE seq > 0;
+-- Events that were replayed or found in a list, apart from the many polls that share their priority.
+CREATE INDEX reads_of_background_events ON reads (tenant_id, account_id, due_at)
+    WHERE priority = 2 AND event_id IS NOT NULL;
 
 CREATE TABLE audit (
     tenant_id text COLLATE "C" NOT NULL,

@@ -38,6 +38,7 @@ CREATE TABLE intents (
 ) WITH (fillfactor = 85);
 CREATE UNIQUE INDEX intents_by_tag ON intents (tenant_id, tag) WHERE kind = 'charge';
 CREATE INDEX intents_by_state ON intents (tenant_id, state, created_at, tag) WHERE state <> '';
+CREATE INDEX intents_by_kind ON intents (tenant_id, account_id, kind, created_at, tag) WHERE number >= 0;
 CREATE INDEX intents_for_review ON intents (tenant_id, created_at, tag) WHERE needs_review;
 
 CREATE TABLE attempts (
