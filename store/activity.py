@@ -50,7 +50,8 @@ def _fold(fresh: str, **counts: str) -> Statement[object]:
         INSERT INTO activity AS old (tenant_id, slot, minute, {", ".join(_COUNTS)})
         SELECT coalesce(tenant_id, ''), CAST(date_part('epoch', minute) / 60 AS bigint) % {_SLOTS}, minute,
                {", ".join(counts.get(name, "0") for name in _COUNTS)}
-        FROM fresh, date_trunc('minute', at) AS minute WHERE at BETWEEN now() - interval '1 day' AND clock_timestamp()
+        FROM (SELECT *, date_bin('1 minute', at, '2000-01-01') AS minute FROM fresh) AS dated
+        WHERE at BETWEEN (SELECT now() - interval '1 day') AND (SELECT clock_timestamp())
         GROUP BY minute, ROLLUP (tenant_id)
         ON CONFLICT (tenant_id, slot) DO UPDATE SET minute = excluded.minute, {added}""",
         object,
@@ -66,7 +67,7 @@ fold_events = _fold(
     f"""
     SELECT e.* FROM accounts AS a, LATERAL (
         SELECT tenant_id, account_id, seq, received_at AS at, ignored IS NOT NULL AS unused,
-               bool_and(received_at < now() - interval '2 seconds')
+               bool_and(received_at < (SELECT now() - interval '2 seconds'))
                    OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) AS quiet
         FROM events WHERE (tenant_id, account_id) = (a.tenant_id, a.id) AND seq > 0
             AND seq > {_cursor("a.tenant_id", "a.id")}
@@ -79,12 +80,14 @@ fold_audit = _fold(
     f"""
     SELECT t.id AS tenant_id, '' AS account_id, a.seq, a.at, a.action,
            CASE WHEN a.action = 'payment.synced' AND random() * a.synced < {_LAG_SAMPLES} THEN (
-               SELECT greatest(date_part('epoch', a.at - received_at), 0) FROM events
-               WHERE (tenant_id, account_id, id) = (t.id, a.detail ->> 'account', a.detail -> 'events' ->> 0)
+               SELECT greatest(date_part('epoch', a.at - e.received_at), 0) FROM audit AS whole, LATERAL (
+                   SELECT received_at FROM events WHERE (tenant_id, account_id, id)
+                       = (t.id, whole.detail ->> 'account', whole.detail -> 'events' ->> 0) OFFSET 0) AS e
+               WHERE (whole.tenant_id, whole.seq) = (t.id, a.seq)
            ) END AS lag
     FROM tenants AS t, LATERAL (
         SELECT *, count(*) FILTER (WHERE action = 'payment.synced') OVER () AS synced FROM (
-            SELECT seq, at, action, detail FROM audit WHERE tenant_id = t.id AND seq > {_cursor("t.id", "''")}
+            SELECT seq, at, action FROM audit WHERE tenant_id = t.id AND seq > {_cursor("t.id", "''")}
             ORDER BY seq LIMIT {_ROWS_OF_ONE_MAX}) AS next
     ) AS a""",
     succeeded="count(*) FILTER (WHERE action = 'intent.succeeded')",
