@@ -13,6 +13,8 @@ from runtime.asgi import problem
 HEADER_SECONDS_MAX = 10.0
 BODY_SECONDS_MAX = 10.0
 HEADER_BYTES_MAX = 64 << 10
+HEADERS_MAX = 200
+PIPELINED_MAX = 16
 UNFINISHED_BYTES_MAX = 64 << 20
 _CONNECTION_BYTES = 16 << 10  # What a request costs in memory before any of its bytes.
 
@@ -58,7 +60,7 @@ class BoundedProtocol(HttpToolsProtocol):
         self._header_bytes = self._received if self._in_headers else 0
         self._received = self._header_bytes + len(data)
         super().data_received(data)
-        if self._in_headers and self._received > HEADER_BYTES_MAX:
+        if (self._in_headers and self._received > HEADER_BYTES_MAX) or len(self.headers or ()) > HEADERS_MAX:
             self._refuse_size()
         # Any byte ends uvicorn's idle timer: a blank line too, or the rest of a body that was already refused.
         elif self._timer is None and (self._in_headers or self.cycle is None or self.cycle.response_complete):
@@ -66,8 +68,7 @@ class BoundedProtocol(HttpToolsProtocol):
         # Most requests come whole, and are spared a timer.
         elif self._timer is None and self.cycle.more_body:
             self._start_timer(BODY_SECONDS_MAX)
-        # The rest of a body that was already refused is not kept.
-        if self._timer is not None and (self._in_headers or (self.cycle and not self.cycle.response_complete)):
+        if self._timer is not None:
             _unfinished.grow(self, len(data))
 
     def on_message_complete(self) -> None:
@@ -79,14 +80,16 @@ class BoundedProtocol(HttpToolsProtocol):
         super().on_message_begin()
 
     def on_headers_complete(self) -> None:
-        if self._received > HEADER_BYTES_MAX:
-            size = len(self.url) + sum(len(name) + len(value) + 4 for name, value in self.headers)
-            if size > HEADER_BYTES_MAX:
-                self._oversized = True
-                raise ValueError  # The only way to stop the parser. uvicorn then calls send_400_response.
+        too_long = self._received > HEADER_BYTES_MAX and self._has_long_headers()
+        if too_long or len(self.headers) > HEADERS_MAX or len(self.pipeline) >= PIPELINED_MAX:
+            self._oversized = True
+            raise ValueError  # The only way to stop the parser. uvicorn then calls send_400_response.
         self._in_headers = False
         self._stop_timer()
         super().on_headers_complete()
+
+    def _has_long_headers(self) -> bool:
+        return len(self.url) + sum(len(name) + len(value) + 4 for name, value in self.headers) > HEADER_BYTES_MAX
 
     def send_400_response(self, msg: str) -> None:
         if self._oversized:
@@ -112,15 +115,27 @@ class BoundedProtocol(HttpToolsProtocol):
         self.transport.close()
 
     def _refuse_size(self) -> None:
-        self.refuse(431, "headers_too_large", f"The URL and headers are over {HEADER_BYTES_MAX >> 10} KiB.")
+        self.refuse(
+            431,
+            "headers_too_large",
+            f"The URL and headers are over {HEADER_BYTES_MAX >> 10} KiB, or {HEADERS_MAX} lines.",
+        )
 
     def refuse(self, status: int, code: str, detail: str) -> None:
         if self.transport.is_closing():
             return
         metrics.CUT_OFF.add(code)
+        # Otherwise the refusal would be taken for another request's answer, or for part of one.
+        if not self.cycle or (self.cycle.response_complete if self._in_headers else self._is_unanswered()):
+            self._write(status, code, detail)
+        self.transport.close()
+
+    def _is_unanswered(self) -> bool:
+        return not (self.pipeline or self.cycle.response_started)
+
+    def _write(self, status: int, code: str, detail: str) -> None:
         answer = problem(Refusal(code, detail), status)
         head = b"".join(b"%b: %b\r\n" % each for each in (*answer.raw_headers, (b"connection", b"close")))
         self.transport.write(
             b"HTTP/1.1 %d %b\r\n%b\r\n%b" % (status, HTTPStatus(status).phrase.encode(), head, bytes(answer.body))
         )
-        self.transport.close()

@@ -190,6 +190,42 @@ def test_a_crowd_of_slow_senders_is_cut_off_and_a_prompt_one_is_served(shop, man
         assert set(map(last_words, crowd)) - {None} == {"too_many_unfinished", too_slow}
 
 
+def flood(shop, start, piece):
+    """The server's first answer. It must then hang up, before more has come than its memory holds."""
+    with socket.create_connection(("127.0.0.1", shop.service.port), 60) as connection:
+        connection.sendall(start)
+        first = connection.recv(4096)
+        with pytest.raises(ConnectionError):
+            for _ in range(500 * MIB // len(piece)):
+                connection.sendall(piece)
+    return first
+
+
+@pytest.mark.parametrize("piece", [b"a:\r\n" * 4096, b"a" * 65536], ids=["many", "endless"])
+def test_trailers_after_a_refusal_are_cut_off(shop, piece):
+    start = b"POST /webhooks/nobody/main HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n0\r\nX: "
+
+    with cheaply(shop.service, 5):
+        assert flood(shop, start, piece).startswith(b"HTTP/1.1 404")
+
+
+@pytest.mark.parametrize(("count", "status"), [(200, b"200"), (201, b"431")])
+def test_the_number_of_headers_is_limited(shop, count, status):
+    with socket.create_connection(("127.0.0.1", shop.service.port), 60) as connection:
+        connection.sendall(b"GET /healthz HTTP/1.1\r\n%b\r\n" % (b"a: b\r\n" * count))
+
+        assert connection.recv(12)[-3:] == status
+
+
+@pytest.mark.parametrize("rest", ["GET /healthz HTTP/1.1\r\n\r\n" * 17, "GET /healthz HTTP/1.1\r\n" + "a: b\r\n" * 300])
+def test_a_refusal_of_pipelined_requests_is_not_taken_for_an_earlier_answer(shop, rest):
+    line = f"GET /v1/tenants/{shop.id}/orders/{shop.register()}?wait=60 HTTP/1.1"
+    with socket.create_connection(("127.0.0.1", shop.service.port), 30) as connection:
+        connection.sendall(f"{line}\r\nHost: x\r\nAuthorization: Bearer {shop.token}\r\n\r\n{rest}".encode())
+
+        assert connection.recv(4096) == b""
+
+
 def test_one_waiting_request_too_many_is_refused_and_the_rest_are_answered(shop, new_shop, many_sockets):
     order, other = shop.register(), new_shop()
     line = f"GET /v1/tenants/{shop.id}/orders/{order}?after_version=1&wait=60 HTTP/1.1"
