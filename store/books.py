@@ -147,10 +147,11 @@ _PAYMENT_KEY = ("tenant_id", "id", "account_id")
 _AUDIT_COLUMNS = ", ".join(AuditRow.__struct_fields__)
 
 # Under the tenant's lock it is known which orders and payments are new, and that spares them an upsert's extra work.
+# New orders wait for the count of changed ones, since one may take a reference that another has just given up.
 save = Statement(
     f"""
-    WITH orders_made AS ({insert("orders", Order, "new_orders")}),
-    orders_changed AS ({update("orders", Order, ("tenant_id", "id"), "orders")}),
+    WITH orders_changed AS ({update("orders", Order, ("tenant_id", "id"), "orders")} RETURNING 1),
+    orders_made AS ({insert("orders", Order, "new_orders")} WHERE (SELECT count(*) FROM orders_changed) >= 0),
     payments_made AS ({insert("payments", Payment, "new_payments")}),
     payments_changed AS ({update("payments", Payment, _PAYMENT_KEY, "payments")}),
     intents_written AS ({upsert("intents", _INTENT_COLUMNS, ("tenant_id", "order_id", "key"), "intents")}),

@@ -271,3 +271,14 @@ def test_a_dismissed_flag_returns_only_with_a_new_cause(shop):
     shop.gateway.pay(2, reference=order)
     hear(shop)
     assert [each["id"] for each in shop.items("/orders", attention=True)] == [order]
+
+
+def test_one_bulk_request_can_pass_a_reference_from_an_old_order_to_a_new_one(shop):
+    shop.register(order="old", reference="R")
+    terms = {"amount": 1000, "currency": "USD"}
+    orders = [terms | {"id": "old", "reference": "R-old"}, terms | {"id": "new", "reference": "R"}]
+
+    results = shop.ok("PUT", "/orders", {"orders": orders})["items"]
+
+    assert [each["result"] for each in results] == ["updated", "created"]
+    assert [each["id"] for each in shop.items("/orders", reference="R")] == ["new"]
