@@ -11,7 +11,7 @@ from store.sealed import COLUMNS, Sealed, SealedColumn, Survey
 from tenants.access import Caller
 from tenants.sealing import HEADER_SIZE
 
-_COUNT_ROWS = 5000
+_STRETCH_ROWS = 5000
 _RESEAL_ROWS = 100  # A body may be a mebibyte.
 
 
@@ -36,7 +36,9 @@ async def status(context: Context, caller: Caller) -> KeyStatus:
     sealer = context.sealer
     uses: dict[bytes, Counter[str]] = {key_id: Counter() for key_id in sealer.key_ids}
     for column in COLUMNS:
-        async for _, survey in _surveys(context, column):
+        after = column.start
+        while survey := await _survey(context, column, after):
+            after = survey.last
             for key_id, count in survey.counts.items():
                 uses.setdefault(bytes.fromhex(key_id), Counter())[column.table] += count
     standings = dict.fromkeys(sealer.key_ids, "opening") | {sealer.key_id: "sealing"}
@@ -73,21 +75,18 @@ async def reseal(context: Context, caller: Caller, progress: Callable[[int], obj
     return {**await status(context, caller), "resealed": resealed, "unopened": unopened}
 
 
-async def _surveys(context: Context, column: SealedColumn) -> AsyncIterator[tuple[list[str], Survey]]:
-    """Each stretch of the table, with the key that it follows."""
-    statement, after, size = column.survey(), [""] * len(column.key), len(context.sealer.key_id)
-    while found := await context.database.run(statement, after=after, size=size, limit=_COUNT_ROWS):
-        yield after, found[0]
-        after = found[0].last
+async def _survey(context: Context, column: SealedColumn, after: list[str]) -> Survey | None:
+    size = len(context.sealer.key_id)
+    return next(iter(await context.database.run(column.survey(), after=after, size=size, stretch=_STRETCH_ROWS)), None)
 
 
 async def _under_other_keys(context: Context, column: SealedColumn) -> AsyncIterator[list[Sealed]]:
-    statement, master = column.under_other_keys(), context.sealer.key_id
-    async for after, survey in _surveys(context, column):
-        while survey.counts.keys() - {master.hex()} and (
-            rows := await context.database.run(
-                statement, after=after, last=survey.last, master=master, size=len(master), limit=_RESEAL_ROWS
-            )
-        ):
+    statement, master, after = column.under_other_keys(), context.sealer.key_id, column.start
+    bounds = {"master": master, "size": len(master), "stretch": _STRETCH_ROWS, "limit": _RESEAL_ROWS}
+    while survey := await _survey(context, column, after):
+        if survey.counts.keys() <= {master.hex()}:
+            after = survey.last
+            continue
+        while rows := await context.database.run(statement, after=after, **bounds):
             yield rows
             after = rows[-1].key

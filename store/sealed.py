@@ -30,17 +30,21 @@ class SealedColumn:
     bound: int
     base64: bool = False
 
+    @property
+    def start(self) -> list[str]:
+        """A key that every row's comes after."""
+        return [""] * len(self.key)
+
     def owner(self, key: list[str]) -> tuple[str, ...]:
         return self.purpose, *key[: self.bound]
 
     def survey(self) -> Statement[Survey]:
-        """The next rows after a key, empty ones too, which bounds each statement. No row at the table's end."""
+        """Gives no row at the table's end."""
         key = ", ".join(self.key)
         return Statement(
             f"""
             WITH walked AS MATERIALIZED (
-                SELECT {key}, substring({self._bytes} FOR :size) AS master FROM {self.table}
-                WHERE {self._beyond(">", "after")} ORDER BY {key} LIMIT :limit)
+                SELECT {key}, substring({self._bytes} FOR :size) AS master FROM ({self._stretch}) AS stretch)
             SELECT json_build_array({key}) AS last, (
                 SELECT coalesce(json_object_agg(encode(master, 'hex'), count), '{{}}')
                 FROM (SELECT master, count(*) FROM walked WHERE master <> '' GROUP BY 1) AS counted) AS counts
@@ -52,16 +56,17 @@ class SealedColumn:
         key = ", ".join(self.key)
         return Statement(
             f"""
-            SELECT json_build_array({key}) AS key, {self._bytes} AS value FROM {self.table}
-            WHERE {self._beyond(">", "after")} AND {self._beyond("<=", "last")}
-              AND substring({self._bytes} FOR :size) NOT IN ('', :master)
-            ORDER BY {key} LIMIT :limit""",
+            SELECT json_build_array({key}) AS key, {self._bytes} AS value FROM ({self._stretch}) AS stretch
+            WHERE substring({self._bytes} FOR :size) NOT IN ('', :master) ORDER BY {key} LIMIT :limit""",
             Sealed,
         )
 
-    def _beyond(self, comparison: str, parameter: str) -> str:
-        parts = ", ".join(f"CAST(:{parameter} AS json) ->> {place}" for place in range(len(self.key)))
-        return f"({', '.join(self.key)}) {comparison} ({parts})"
+    @property
+    def _stretch(self) -> str:
+        """The next rows after a key. Those with no value count too, which bounds each statement."""
+        key = ", ".join(self.key)
+        after = ", ".join(f"CAST(:after AS json) ->> {place}" for place in range(len(self.key)))
+        return f"SELECT {key}, {self.column} FROM {self.table} WHERE ({key}) > ({after}) ORDER BY {key} LIMIT :stretch"
 
     def replace(self) -> Statement[Written]:
         """Takes [key, how the old value begins, new value]. A value that was changed or erased meanwhile stays so."""
