@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ledger.snapshots import Claim
 from store.database import Statement
-from store.reads import BACKGROUND, PROMPT, of_events
+from store.reads import BACKGROUND, PROMPT, SET_ASIDE_AFTER, of_events
 
 Outcome = Literal["waiting", "applied", "unmatched", "ignored", "not_found", "set_aside"]
 
@@ -75,18 +75,18 @@ class EventRow(Struct):
 
 
 # An event is applied once the read that it asked for, and any read that this led to, has been written to an order.
-_WITH_OUTCOMES = """
+_WITH_OUTCOMES = f"""
     SELECT e.seq, e.id, e.account_id AS account, e.type, e.received_at,
            coalesce(p.alias_of, e.subject) AS payment, coalesce(target.order_id, p.order_id) AS "order",
            CASE WHEN e.ignored IS NOT NULL THEN 'ignored'
-                WHEN owed.due_at > now() + interval '1 year' THEN 'set_aside'
+                WHEN owed.due_at > {SET_ASIDE_AFTER} THEN 'set_aside'
                 WHEN owed.due_at IS NOT NULL THEN 'waiting'
                 WHEN coalesce(target.problem, p.problem) = 'payment_not_found' THEN 'not_found'
                 WHEN coalesce(target.order_id, p.order_id) IS NOT NULL THEN 'applied'
                 WHEN p.closed THEN 'ignored'
                 ELSE 'unmatched' END AS outcome,
            coalesce(e.ignored, owed.fault, CASE WHEN p.closed THEN 'no_payment' END) AS detail
-    FROM ({events}) AS e
+    FROM ({{events}}) AS e
     LEFT JOIN LATERAL (
         SELECT * FROM payments WHERE (tenant_id, id, account_id) = (e.tenant_id, e.subject, e.account_id) OFFSET 0
     ) AS p ON true
@@ -161,7 +161,7 @@ of_unmatched = _of_subjects(
     "SELECT account_id, id AS subject FROM payments WHERE tenant_id = :tenant AND order_id IS NULL"
 )
 # So the few that are set aside are found beside any number that wait.
-_QUEUED = of_events("due_at > CASE :outcome WHEN 'set_aside' THEN now() + interval '1 year' ELSE '-infinity' END")
+_QUEUED = of_events(f"due_at > CASE :outcome WHEN 'set_aside' THEN {SET_ASIDE_AFTER} ELSE '-infinity' END")
 of_queued = _of_subjects(f"""
     SELECT r.account_id, coalesce(e.subject, r.subject) AS subject FROM (SELECT r.* FROM {_QUEUED}) AS r, LATERAL (
         SELECT subject FROM events WHERE (tenant_id, account_id, id) = (r.tenant_id, r.account_id, r.event_id) OFFSET 0

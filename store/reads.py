@@ -78,8 +78,9 @@ class Due(Struct):
     seconds: float
 
 
-SET_ASIDE = "due_at > now() + interval '1 year'"
-NOT_SET_ASIDE = "due_at <= now() + interval '1 year'"
+# Later than any intent can be scheduled for.
+SET_ASIDE_AFTER = "now() + interval '1000 years'"
+SET_ASIDE, NOT_SET_ASIDE = f"due_at > {SET_ASIDE_AFTER}", f"due_at <= {SET_ASIDE_AFTER}"
 
 
 def of_events(due: str = "true", budget: str = "true") -> str:

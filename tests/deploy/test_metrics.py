@@ -48,6 +48,11 @@ def test_one_scrape_covers_every_server_process_and_worker(new_service, sandbox)
         shop.ok("POST", "/intents/pause", {"reason": "a test"})
         shop.ask(order, "refund:1", "refund", amount=100)
         assert (metric(service, "intents", state="scheduled"), metric(service, "tenants_paused")) == (1, 1)
+
+        shop.ok("POST", "/intents/resume", {"reason": "a test"})
+        assert shop.ask(order, "refund:2", "refund", amount=100, not_before="2150-01-01T00:00:00Z").status_code == 201
+        shop.until_intent(order, "refund:1", state="succeeded")
+        assert metric(service, "reads_set_aside") == 0
     finally:
         server.terminate()
     assert server.wait(60) == 0
