@@ -2,9 +2,10 @@
 
 import asyncio
 from collections import OrderedDict
+from collections.abc import Sequence
 from http import HTTPStatus
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from ledger.errors import Refusal
 from runtime import metrics
@@ -44,8 +45,9 @@ _unfinished = _Unfinished()
 class BoundedProtocol(HttpToolsProtocol):
     _timer: asyncio.TimerHandle | None = None
     _in_headers = False
-    _received = 0  # Since the last request's headers ended; it can include bytes of a body.
-    _header_bytes = 0  # Of headers that came in pieces, and are kept while the body comes.
+    _framing = 0  # Bytes since the last headers or piece of a body ended: further headers, or trailers.
+    _header_bytes = 0  # Roughly. They are kept while the body comes.
+    _ahead: Sequence[RequestResponseCycle] = ()  # Requests that have another pipelined behind them.
     _oversized = False
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -54,13 +56,16 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._stop_timer()
+        # uvicorn tells only the last request, and lets the others fail when they answer.
+        for cycle in self._ahead:
+            cycle.disconnected = True
+            cycle.message_event.set()
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        self._header_bytes = self._received if self._in_headers else 0
-        self._received = self._header_bytes + len(data)
+        self._framing += len(data)
         super().data_received(data)
-        if (self._in_headers and self._received > HEADER_BYTES_MAX) or len(self.headers or ()) > HEADERS_MAX:
+        if self._framing > HEADER_BYTES_MAX or len(self.headers or ()) > HEADERS_MAX:
             self._refuse_size()
         # Any byte ends uvicorn's idle timer: a blank line too, or the rest of a body that was already refused.
         elif self._timer is None and (self._in_headers or self.cycle is None or self.cycle.response_complete):
@@ -71,6 +76,10 @@ class BoundedProtocol(HttpToolsProtocol):
         if self._timer is not None:
             _unfinished.grow(self, len(data))
 
+    def on_body(self, body: bytes) -> None:
+        self._framing = 0
+        super().on_body(body)
+
     def on_message_complete(self) -> None:
         self._stop_timer()
         super().on_message_complete()
@@ -80,11 +89,13 @@ class BoundedProtocol(HttpToolsProtocol):
         super().on_message_begin()
 
     def on_headers_complete(self) -> None:
-        too_long = self._received > HEADER_BYTES_MAX and self._has_long_headers()
+        too_long = self._framing > HEADER_BYTES_MAX and self._has_long_headers()
         if too_long or len(self.headers) > HEADERS_MAX or len(self.pipeline) >= PIPELINED_MAX:
             self._oversized = True
             raise ValueError  # The only way to stop the parser. uvicorn then calls send_400_response.
-        self._in_headers = False
+        self._in_headers, self._header_bytes, self._framing = False, min(self._framing, HEADER_BYTES_MAX), 0
+        if self.cycle and not self.cycle.response_complete:
+            self._ahead = [each for each in (*self._ahead, self.cycle) if not each.response_complete]
         self._stop_timer()
         super().on_headers_complete()
 

@@ -205,7 +205,7 @@ def flood(shop, start, piece):
 def test_trailers_after_a_refusal_are_cut_off(shop, piece):
     start = b"POST /webhooks/nobody/main HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n0\r\nX: "
 
-    with cheaply(shop.service, 5):
+    with cheaply(shop.service):
         assert flood(shop, start, piece).startswith(b"HTTP/1.1 404")
 
 
@@ -219,7 +219,7 @@ def test_the_number_of_headers_is_limited(shop, count, status):
 
 @pytest.mark.parametrize("rest", ["GET /healthz HTTP/1.1\r\n\r\n" * 17, "GET /healthz HTTP/1.1\r\n" + "a: b\r\n" * 300])
 def test_a_refusal_of_pipelined_requests_is_not_taken_for_an_earlier_answer(shop, rest):
-    line = f"GET /v1/tenants/{shop.id}/orders/{shop.register()}?wait=60 HTTP/1.1"
+    line = f"GET /v1/tenants/{shop.id}/orders/{shop.register()}?wait=0.5 HTTP/1.1"
     with socket.create_connection(("127.0.0.1", shop.service.port), 30) as connection:
         connection.sendall(f"{line}\r\nHost: x\r\nAuthorization: Bearer {shop.token}\r\n\r\n{rest}".encode())
 
