@@ -1,6 +1,7 @@
 """Stripe's objects, and the snapshot that they add up to."""
 
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -81,6 +82,7 @@ def to_stripe(amount: int, currency: str) -> int:
     return money.rescale(amount, money.decimals(currency), _DECIMALS[currency]) if currency in _DECIMALS else amount
 
 
+@lru_cache  # The payments on a page share a few seconds.
 def _time(seconds: int | None) -> datetime | None:
     return datetime.fromtimestamp(seconds, UTC) if seconds else None
 

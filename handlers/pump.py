@@ -18,13 +18,13 @@ from store import reads
 
 SWEEP_SECONDS = 1.0
 
-_CLAIM_MAX = 600
+_CLAIM_MAX = 1000
 # Each account in a claim has a cost of its own, so a share is never tiny. Most do not fill theirs.
 _SHARE_MIN, _ROOM_PER_ACCOUNT = 8, 3
 _IN_FLIGHT_MAX = 5000
-_IN_FLIGHT_PER_TENANT = 1500
+_IN_FLIGHT_PER_TENANT = 2000
 # The pause after a claim lets the next one gather a batch. It grows with the load, so an idle worker answers at once.
-_GAP_SECONDS_MIN, _GAP_SECONDS_PER_READ, _GAP_SECONDS_MAX = 0.005, 0.0005, 0.04
+_GAP_SECONDS_MIN, _GAP_SECONDS_PER_READ, _GAP_SECONDS_MAX = 0.005, 0.0005, 0.08
 _GAP_SECONDS_BLOCKED = 0.05
 
 log = structlog.get_logger()

@@ -45,19 +45,16 @@ class Recorder:
 
     async def record(self, account: Account, verified: Sequence[Event], body: bytes) -> None:
         """Returns once the events are on disk, or were already."""
-        for start in range(0, len(verified), _EVENTS_AT_ONCE):
-            await self._record(account, verified[start : start + _EVENTS_AT_ONCE], body)
-
-    async def _record(self, account: Account, verified: Sequence[Event], body: bytes) -> None:
         tenant_id = account.row.tenant_id
         if self._backlog[tenant_id] > _BACKLOG_BYTES_PER_TENANT or self._backlog_total > _BACKLOG_BYTES:
             raise Unavailable("backlog_full", "Too many events are waiting to be stored. Try again.")
-        sealed = [self._sealed(account, event, body) for event in verified]
-        weight = len(body) + _weight(sealed)
+        weight = 2 * len(body) + _ROW_BYTES * len(verified)  # The body is held as it came, and sealed.
         self._backlog[tenant_id] += weight
         self._backlog_total += weight
         try:
-            await self._commits.submit(sealed)
+            for start in range(0, len(verified), _EVENTS_AT_ONCE):
+                part = verified[start : start + _EVENTS_AT_ONCE]
+                await self._commits.submit([self._sealed(account, event, body) for event in part])
         finally:
             self._backlog[tenant_id] -= weight
             self._backlog_total -= weight

@@ -8,7 +8,7 @@ from msgspec import Struct
 from ledger.intents import Attempt, Hold, Intent
 from ledger.orders import Order
 from ledger.payments import Payment
-from store.database import Statement
+from store.database import JsonStatement, Statement
 from store.reads import Owed
 from store.writing import insert, update, upsert
 
@@ -33,13 +33,13 @@ class TenantState(Struct):
     holds: tuple[Hold, ...]
 
 
-class Loaded(Struct):
+class Loaded(Struct, array_like=True):
     now: datetime
     tenants: list[TenantState]
     orders: list[Order]
     payments: list[Payment]
     intents: list[Intent]
-    released: list[tuple[str, str, str, int]] = []
+    released: list[tuple[str, str, str, int]]
 
 
 class Locked(Struct):
@@ -80,8 +80,17 @@ _PAYMENTS_OF_ORDERS = _each("found", "payments", "order_id = k.id")
 _INTENTS_OF_ORDERS = _each("found", "intents_with_attempts", "order_id = k.id")
 _PAYMENT_KEYS = _keys("payments", "tenant_id", "account_id", "id")
 _VACANT = _keys("vacant", "tenant_id", "reference")
+_RELEASED = "(SELECT coalesce(json_agg(json_build_array(tenant_id, account_id, subject, lease)), '[]') FROM released)"
 
-load = Statement(
+
+def _loaded(payments: str, released: str = "json_build_array()") -> str:
+    return f"""
+        SELECT CAST(json_build_array(json_build_array(
+            statement_timestamp(), {_TENANTS}, {_all("SELECT * FROM found")}, {_all(payments)},
+            {_all(_INTENTS_OF_ORDERS)}, {released})) AS text)"""
+
+
+load = JsonStatement(
     f"""
     WITH released AS (
         DELETE FROM reads WHERE ctid = ANY (ARRAY(
@@ -107,20 +116,15 @@ load = Statement(
             {_each("ids", "orders", "id = k.id")}
             UNION ALL {_each("refs", "orders", "reference = k.reference AND reference <> ''")}) AS either
     )
-    SELECT statement_timestamp() AS now, {_TENANTS} AS tenants, {_all("SELECT * FROM found")} AS orders,
-           {_all(f"SELECT * FROM named WHERE order_id IS NULL UNION ALL {_PAYMENTS_OF_ORDERS}")} AS payments,
-           {_all(_INTENTS_OF_ORDERS)} AS intents,
-           (SELECT coalesce(json_agg(json_build_array(tenant_id, account_id, subject, lease)), '[]') FROM released)
-               AS released""",
+    {_loaded(f"SELECT * FROM named WHERE order_id IS NULL UNION ALL {_PAYMENTS_OF_ORDERS}", _RELEASED)}""",
     Loaded,
 )
 
 # One statement, so an order and its payments are seen as of one moment with no lock.
-view = Statement(
+view = JsonStatement(
     f"""
     WITH found AS MATERIALIZED ({_each(_ORDER_IDS, "orders", "id = k.id")})
-    SELECT statement_timestamp() AS now, {_TENANTS} AS tenants, {_all("SELECT * FROM found")} AS orders,
-           {_all(_PAYMENTS_OF_ORDERS)} AS payments, {_all(_INTENTS_OF_ORDERS)} AS intents""",
+    {_loaded(_PAYMENTS_OF_ORDERS)}""",
     Loaded,
 )
 

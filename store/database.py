@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 import psycopg
 import structlog
-from sqlalchemy import event, exc, text
+from sqlalchemy import CursorResult, event, exc, text
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
 from ledger.errors import Unavailable
@@ -57,10 +57,19 @@ class Statement(Generic[Row]):
     async def __call__(self, connection: Connection, /, **parameters: object) -> list[Row]:
         bound = {name: value if isinstance(value, _SCALARS) else _json(value) for name, value in parameters.items()}
         result = await connection.execute(self.sql, bound)
-        if not result.returns_rows:
-            return []
+        return self._typed(result) if result.returns_rows else []
+
+    def _typed(self, result: CursorResult[Any]) -> list[Row]:
         names = list(result.keys())
         rows: list[Row] = msgspec.convert([dict(zip(names, row, strict=True)) for row in result.all()], self._rows)
+        return rows
+
+
+class JsonStatement(Statement[Row]):
+    """Its one value is the text of a JSON array of its rows, which spares the busiest statements a conversion."""
+
+    def _typed(self, result: CursorResult[Any]) -> list[Row]:
+        rows: list[Row] = msgspec.json.decode(result.scalar_one() or "[]", type=self._rows)
         return rows
 
 

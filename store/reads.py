@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ledger.intents import Intent
 from ledger.snapshots import Claim, Snapshot
-from store.database import Statement
+from store.database import JsonStatement, Statement
 
 # Priorities: someone waits or money is to move; a webhook came; a poll or an import.
 URGENT, PROMPT, BACKGROUND = 0, 1, 2
@@ -37,7 +37,7 @@ class Cause(Struct, frozen=True, array_like=True):
     fault: str | None
 
 
-class Leased(Struct, frozen=True):
+class Leased(Struct, frozen=True, array_like=True):
     """A subject that this worker alone may read, with all the rows that the one read answers."""
 
     tenant_id: str
@@ -130,7 +130,7 @@ candidates = Statement(
     Candidates,
 )
 
-lease = Statement(
+lease = JsonStatement(
     """
     WITH leased AS (
         UPDATE reads SET lease = :lease, due_at = now() + :length WHERE ctid = ANY (ARRAY(
@@ -146,14 +146,15 @@ lease = Statement(
         FROM jsonb_to_recordset(CAST(:plans AS jsonb)) AS p(tenant_id text, account_id text, cost int)
         WHERE (b.tenant_id, b.account_id) = (p.tenant_id, p.account_id)
     )
-    SELECT s.*, CAST(:lease AS bigint) AS lease, clock_timestamp() AS began, p.snapshot AS known,
-           p.order_id IS NOT NULL AS has_order,
+    SELECT CAST(json_agg(json_build_array(
+           s.tenant_id, s.account_id, s.subject, CAST(:lease AS bigint), (SELECT to_json(clock_timestamp())), s.causes,
+           p.snapshot, p.order_id IS NOT NULL,
            p.order_id IS NOT NULL AND EXISTS (
                SELECT FROM intents WHERE (tenant_id, order_id) = (p.tenant_id, p.order_id) AND kind = 'refund'
-               OFFSET 0) AS has_refund_intents,
+               OFFSET 0),
            CASE WHEN starts_with(s.subject, 'tw_') THEN (
                SELECT to_json(i) FROM intents_with_attempts AS i
-               WHERE (tenant_id, tag) = (s.tenant_id, s.subject) AND kind = 'charge') END AS charge
+               WHERE (tenant_id, tag) = (s.tenant_id, s.subject) AND kind = 'charge') END)) AS text)
     FROM (SELECT tenant_id, account_id, subject, json_agg(cause) AS causes FROM leased GROUP BY 1, 2, 3) AS s
     LEFT JOIN LATERAL (
         SELECT tenant_id, order_id, snapshot FROM payments

@@ -2,7 +2,7 @@
 
 import hashlib
 import hmac
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -71,8 +71,12 @@ def signature_header(delivery: Delivery, name: str) -> str:
 
 def require_hex_hmac(delivery: Delivery, header: str, secrets: Iterable[str]) -> None:
     """The commonest scheme: HMAC-SHA256 of the body alone, in hex."""
-    expected = (hmac.digest(secret.encode(), delivery.body, "sha256").hex() for secret in secrets if secret)
-    require_match(expected, [signature_header(delivery, header)])
+    require_match(hex_hmacs(secrets, delivery.body), [signature_header(delivery, header)])
+
+
+def hex_hmacs(secrets: Iterable[str], message: bytes) -> Iterator[str]:
+    for secret in filter(None, secrets):
+        yield hmac.digest(secret.encode(), message, "sha256").hex()
 
 
 def json_or_none(body: bytes | msgspec.Raw, shape: Any = Any) -> Any:

@@ -1,6 +1,5 @@
 """Stripe's signature, and the ids in its snapshot and thin events."""
 
-import hmac
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from ledger.snapshots import Claim
-from verify.events import Delivery, Event, NotAuthentic, gateway_id, require_match, unreadable
+from verify.events import Delivery, Event, NotAuthentic, gateway_id, hex_hmacs, require_match, unreadable
 
 TOLERANCE_SECONDS = 300
 
@@ -74,15 +73,15 @@ def verify(delivery: Delivery, secrets: Sequence[str]) -> list[Event]:
     header = delivery.headers.get("stripe-signature")
     if not header:
         raise NotAuthentic("signature_missing", "There is no Stripe-Signature header.")
-    fields = [part.partition("=") for part in header.split(",")]
-    stamp = next((value for name, _, value in fields if name == "t"), "")
+    fields: dict[str, list[str]] = {}
+    for part in header.split(","):
+        name, _, value = part.partition("=")
+        fields.setdefault(name, []).append(value)
+    stamp = fields.get("t", [""])[0]
     if not (stamp.isascii() and stamp.isdigit() and len(stamp) < 20):
         raise NotAuthentic("signature_malformed", "The Stripe-Signature header has no timestamp.")
     signed = b"%d.%b" % (int(stamp), delivery.body)
-    require_match(
-        (hmac.digest(secret.encode(), signed, "sha256").hex() for secret in secrets if secret),
-        (value for name, _, value in fields if name == "v1"),
-    )
+    require_match(hex_hmacs(secrets, signed), fields.get("v1", ()))
     # Like Stripe's own SDK, this lets a time in the future pass: only Stripe can have signed it.
     if int(stamp) < delivery.now - TOLERANCE_SECONDS:
         raise NotAuthentic("signature_expired", f"The signature is more than {TOLERANCE_SECONDS} seconds old.")
