@@ -61,15 +61,21 @@ class Campaign:
             shop.merchant.pending_captures = shop.traits.pending_captures
         self._platform = Follower(replace(admin, prefix="/v1"), PLATFORM, {shop.id: shop for shop in self._shops})
         self._followers = [Follower(shop.api, shop.id) for shop in self._shops]
+        self._sides: list[GatewaySide] = []
         self._gateways_busy = False
 
     async def conduct(self) -> None:
         await _together(shop.open() for shop in self._shops)
         async with asyncio.TaskGroup() as tasks:
-            background = [self._run_gateways(tasks), self._platform.follow(0.2), self._show_progress()]
+            gateways = tasks.create_task(self._run_gateways(tasks))
+            background = [self._platform.follow(0.2), self._show_progress()]
             background += [follower.follow(5) for follower in self._followers]
             endless = [tasks.create_task(each) for each in background]
             await self._storm_and_calm()
+            # In a run that never came to rest, a webhook acknowledged after its tenant was read would look lost.
+            gateways.cancel()
+            for side in self._sides:
+                side.stop()
             async with asyncio.timeout(_READING_SECONDS):
                 await self._read_back()
             for task in endless:
@@ -118,9 +124,10 @@ class Campaign:
                 sales.create_task(run.attempt(story(sale))).add_done_callback(lambda _: room.release())
 
     async def _run_gateways(self, tasks: asyncio.TaskGroup) -> None:
-        sides = [GatewaySide(shop, group[n - 1], tasks) for group in self._by_gateway for n, shop in enumerate(group)]
+        for group in self._by_gateway:
+            self._sides += [GatewaySide(shop, group[n - 1], tasks) for n, shop in enumerate(group)]
         while True:
-            self._gateways_busy = sum(side.step() for side in sides) > 0
+            self._gateways_busy = sum(side.step() for side in self._sides) > 0
             await asyncio.sleep(0.05)
 
     async def _come_to_rest(self) -> None:

@@ -40,6 +40,10 @@ class GatewaySide:
             task.add_done_callback(self._busy.discard)
         return bool(self._busy)
 
+    def stop(self) -> None:
+        for task in self._busy:
+            task.cancel()
+
     async def _end(self, entry: Entry) -> None:
         await asyncio.sleep(self._dice.uniform(0.2, 3))
         # Some gateways leave no trace of a capture that fails, and Tillwatch then waits a day before it says so.
