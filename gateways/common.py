@@ -6,6 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import datetime
 from decimal import Decimal
+from functools import partial
 from typing import Annotated, Generic, Literal, TypeVar
 
 import msgspec
@@ -135,13 +136,18 @@ class Expiring(Generic[Value]):
             return kept[0]
         if key not in self._fetching:
             self._fetching[key] = asyncio.create_task(self._fill(key, fetch))
-            self._fetching[key].add_done_callback(lambda _: self._fetching.pop(key))
+            self._fetching[key].add_done_callback(partial(self._fetched, key))
         return await asyncio.shield(self._fetching[key])
 
     def discard(self, key: str, value: Value) -> None:
         """Unless another caller has replaced it already."""
         if key in self._kept and self._kept[key][0] == value:
             del self._kept[key]
+
+    def _fetched(self, key: str, task: asyncio.Task[Value]) -> None:
+        del self._fetching[key]
+        if not task.cancelled():
+            task.exception()  # Its callers may all have given up, and asyncio would log a failure that none saw.
 
     async def _fill(self, key: str, fetch: Fetch[Value]) -> Value:
         value, seconds = await fetch()

@@ -20,7 +20,7 @@ from tenants.accounts import Account
 ACTOR = "worker"
 REREADS_MAX = 7
 REREAD_PACE = 0.2  # With the default base of five seconds: 1 s, 2 s, 4 s and on, about two minutes in all.
-_FAULT_GAP_MAX = timedelta(minutes=5)
+_FAULT_GAP_MAX, _FAULT_GAP_BASES = timedelta(minutes=5), 60  # The same, with the default base.
 _SET_ASIDE = datetime(9000, 1, 1, tzinfo=UTC)
 
 
@@ -218,7 +218,8 @@ def put_back(leased: Leased, fault: Fault | None = None, *, listable: bool = Tru
         for cause in leased.causes:
             tries, due_at = cause.tries + own_fault, books.now
             if own_fault:
-                due_at += books.timing.backoff(tries, _FAULT_GAP_MAX, pace=REREAD_PACE)
+                ceiling = min(_FAULT_GAP_MAX, books.timing.retry_base * _FAULT_GAP_BASES)
+                due_at += books.timing.backoff(tries, ceiling, pace=REREAD_PACE)
             if kind == "unreadable" and tries > REREADS_MAX:
                 due_at = _SET_ASIDE
             books.owe(

@@ -9,6 +9,7 @@ from datetime import timedelta
 
 from gateways.contract import Fault
 from handlers.applying import REREAD_PACE
+from handlers.windows import Windows
 from ledger.errors import Unavailable
 from operations.context import Context
 from runtime import metrics
@@ -25,8 +26,9 @@ _RESULTS = {401: "credentials", 403: "credentials", 429: "rate_limited", 2: "ok"
 
 
 class _MeteredLine(Line):
-    __slots__ = ("gateway",)
-    gateway: str
+    __slots__ = ("account", "windows")
+    account: Account
+    windows: Windows
 
     async def request(self, method: str, url: str, headers: Mapping[str, str], body: bytes | None = None) -> Reply:
         began, result = time.perf_counter(), "no_answer"
@@ -38,8 +40,11 @@ class _MeteredLine(Line):
             result = "not_sent"
             raise
         finally:
-            metrics.GATEWAY_REQUESTS.add(self.gateway, result)
-            metrics.GATEWAY_SECONDS.observe(time.perf_counter() - began, self.gateway)
+            gateway, seconds = self.account.row.gateway, time.perf_counter() - began
+            metrics.GATEWAY_REQUESTS.add(gateway, result)
+            metrics.GATEWAY_SECONDS.observe(seconds, gateway)
+            if result != "not_sent":
+                self.windows.note(self.account.key, seconds, answered=result != "no_answer")
 
 
 class Budgets:
@@ -49,6 +54,7 @@ class Budgets:
         self._faults = Batcher(self._back_off, limit=1000)
         self._worked_at: dict[AccountKey, float] = {}
         self.failing: set[AccountKey] = set()
+        self.windows = Windows(min(context.timing.call_timeout, context.timing.lease).total_seconds())
 
     def line(self, account: Account, *, prepaid: int = 0, lease_until: float | None = None) -> Line:
         async def pay() -> None:
@@ -57,7 +63,7 @@ class Budgets:
 
         timeout = self._context.timing.call_timeout.total_seconds()
         line = _MeteredLine(self._context.sessions, timeout, pay, prepaid=prepaid, lease_until=lease_until)
-        line.gateway = account.row.gateway
+        line.account, line.windows = account, self.windows
         return line
 
     async def worked(self, key: AccountKey) -> None:

@@ -20,7 +20,6 @@ HORIZON = timedelta(seconds=2)  # Work that is due later than this is left to a 
 
 # A gateway that hangs must not soak up the worker: an account has this many seconds of its budget in flight at most.
 _BUDGET_SECONDS_IN_FLIGHT = 4
-_REQUESTS_IN_FLIGHT_MAX = 800
 # Short of budget, it pays to look deep into the backlog for payments that share a page of the gateway's list.
 _LOOKAHEAD = 10_000
 _LIST_REST_BASES = 3  # In retry bases, so 15 s by default.
@@ -81,7 +80,7 @@ class Claimer:
             self._budgets.failing.add(key)
         else:
             self._budgets.failing.discard(key)
-        most = min(math.ceil(allowance.rate * _BUDGET_SECONDS_IN_FLIGHT), _REQUESTS_IN_FLIGHT_MAX)
+        most = min(math.ceil(allowance.rate * _BUDGET_SECONDS_IN_FLIGHT), self._budgets.windows.of(key))
         return min(allowance.tokens, most - in_flight.get(key, 0))
 
     async def _plan(
