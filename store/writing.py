@@ -11,17 +11,12 @@ def insert(table: str, row: type[Struct], parameter: str) -> str:
 
 
 def update(table: str, row: type[Struct], key: Sequence[str], parameter: str) -> str:
-    same_key = " AND ".join(f"{name} = excluded.{name}" for name in key)
-    # Each row is found by a lookup of its own. In a join, a table that looks empty would be walked for each.
-    return f"""
-        UPDATE {table} AS old SET {_changes(row.__struct_fields__, key)}
-        FROM {_given(_defaults(table, row), parameter)} AS excluded
-        WHERE old.ctid = (SELECT ctid FROM {table} WHERE {same_key})"""
+    """As an upsert, which has no plan to get wrong: an UPDATE planned on an empty table would later walk all of it."""
+    return insert(table, row, parameter) + _or_update(row.__struct_fields__, key)
 
 
 def upsert(table: str, columns: Sequence[str], key: Sequence[str], parameter: str) -> str:
-    inserting = _insert(table, columns, _given(f"CAST(NULL AS {table})", parameter))
-    return f"{inserting} ON CONFLICT ({', '.join(key)}) DO UPDATE SET {_changes(columns, key)}"
+    return _insert(table, columns, _given(f"CAST(NULL AS {table})", parameter)) + _or_update(columns, key)
 
 
 def _insert(table: str, columns: Sequence[str], rows: str) -> str:
@@ -29,8 +24,9 @@ def _insert(table: str, columns: Sequence[str], rows: str) -> str:
     return f"INSERT INTO {table} ({names}) SELECT {names} FROM {rows}"
 
 
-def _changes(columns: Iterable[str], key: Sequence[str]) -> str:
-    return ", ".join(f"{name} = excluded.{name}" for name in columns if name not in key)
+def _or_update(columns: Iterable[str], key: Sequence[str]) -> str:
+    changes = ", ".join(f"{name} = excluded.{name}" for name in columns if name not in key)
+    return f" ON CONFLICT ({', '.join(key)}) DO UPDATE SET {changes}"
 
 
 def _given(base: str, parameter: str) -> str:
