@@ -71,7 +71,7 @@ BENCHMARK = Benchmark(
     subjects={
         "tillwatch": tillwatch,
         "tillwatch-no-list": partial(tillwatch, lists=False),
-        "sync-engine": best_sync_engine([(1, 10), (1, 5), (1, 20), (1, 40), (2, 10)]),
+        "sync-engine": best_sync_engine([(1, 20), (1, 5), (1, 10), (1, 40), (2, 10)]),
         "dj-stripe": BestOf({f"workers={count}": partial(_dj_stripe, workers=count) for count in (3, 2, 5)}),
     },
     targets=[

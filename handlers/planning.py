@@ -7,6 +7,7 @@ from msgspec import Struct
 from store.reads import URGENT, Candidate
 
 PAGE_SIZE = 100
+SINGLES_MAX = 400  # Half of what an account may have in flight, so that one claim is read while the last is written.
 # A list is slower than a single read, so with budget to spare it must replace many.
 _WINDOW_MIN_WITH_BUDGET, _WINDOW_MIN_WITHOUT = 20, 3
 
@@ -29,7 +30,7 @@ def plan(candidates: list[Candidate], tokens: int, room: int, *, may_list: bool)
     window_of = _windows(made_at, fewest) if may_list else {}
     chosen, taken = Plan([], []), set[int]()
     for subject, second in made_at.items():
-        if chosen.cost >= tokens or room <= 0:
+        if chosen.cost >= tokens or room <= 0 or len(chosen.singles) >= SINGLES_MAX:
             break
         window = window_of.get(second)
         if window is None:

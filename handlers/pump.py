@@ -24,10 +24,18 @@ _SHARE_MIN, _ROOM_PER_ACCOUNT = 8, 3
 _IN_FLIGHT_MAX = 5000
 _IN_FLIGHT_PER_TENANT = 2000
 # The pause after a claim lets the next one gather a batch. It grows with the load, so an idle worker answers at once.
-_GAP_SECONDS_MIN, _GAP_SECONDS_PER_READ, _GAP_SECONDS_MAX = 0.005, 0.0005, 0.08
+_GAP_SECONDS_MIN, _GAP_SECONDS_PER_READ, _GAP_SECONDS_MAX = 0.005, 0.0005, 0.04
+# Reads by list cost so little that the claims themselves count, so those gather for longer.
+_GAP_SECONDS_PER_LIST, _GAP_SECONDS_FOR_LISTS_MAX = 0.01, 0.04
 _GAP_SECONDS_BLOCKED = 0.05
 
 log = structlog.get_logger()
+
+
+def _gap_after(errands: list[Errand]) -> float:
+    subjects, lists = sum(len(each.batch) for each in errands), sum(each.by_list for each in errands)
+    gap = min(_GAP_SECONDS_MIN + subjects * _GAP_SECONDS_PER_READ, _GAP_SECONDS_MAX)
+    return gap + min(lists * _GAP_SECONDS_PER_LIST, _GAP_SECONDS_FOR_LISTS_MAX)
 
 
 class Pump:
@@ -71,8 +79,7 @@ class Pump:
         while self._in_flight or (self._due and not self.stopping):
             self._stirred.clear()
             if not self.stopping and (wanted := self._share_out()):
-                claimed = await self._claim(wanted)
-                await asyncio.sleep(min(_GAP_SECONDS_MIN + claimed * _GAP_SECONDS_PER_READ, _GAP_SECONDS_MAX))
+                await asyncio.sleep(_gap_after(await self._claim(wanted)))
                 continue
             now = time.monotonic()
             with contextlib.suppress(TimeoutError):
@@ -98,21 +105,21 @@ class Pump:
                 del self._due[key]
         return wanted
 
-    async def _claim(self, wanted: dict[AccountKey, int]) -> int:
+    async def _claim(self, wanted: dict[AccountKey, int]) -> list[Errand]:
         try:
             errands, later = await self._claimer.claim(wanted, self._per_account)
         except Unavailable:
-            return 0
+            return []
         except Exception:
             log.exception("claim failed")
-            return 0
+            return []
         for errand in errands:
             self._start(errand)
         served = {errand.account for errand in errands}
         for due in later:
             key = (due.tenant_id, due.account_id)
             self.wake([key], due.seconds if due.seconds or key in served else _GAP_SECONDS_BLOCKED)
-        return sum(len(errand.batch) for errand in errands)
+        return errands
 
     def _start(self, errand: Errand) -> None:
         key, size = errand.account, len(errand.batch)
