@@ -11,7 +11,7 @@ def insert(table: str, row: type[Struct], parameter: str) -> str:
 
 
 def update(table: str, row: type[Struct], key: Sequence[str], parameter: str) -> str:
-    """As an upsert, which has no plan to get wrong: an UPDATE planned on an empty table would later walk all of it."""
+    """As an upsert, which has no plan to get wrong: an UPDATE planned on a tiny table could later walk all of it."""
     return insert(table, row, parameter) + _or_update(row.__struct_fields__, key)
 
 
