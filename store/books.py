@@ -12,6 +12,8 @@ from store.database import JsonStatement, Statement
 from store.reads import Owed
 from store.writing import insert, update, upsert
 
+UNMATCHED = "order_id IS NULL AND id <> ''"  # Spelled as its index is.
+
 
 class AuditRow(Struct, kw_only=True, omit_defaults=True):
     tenant_id: str
@@ -101,7 +103,7 @@ load = JsonStatement(
         RETURNING tenant_id, account_id, subject, lease
     ), named AS MATERIALIZED (
         {_each(_PAYMENT_KEYS, "payments", "id = k.id AND account_id = k.account_id")}
-        UNION ALL {_each(_VACANT, "payments", "order_id IS NULL AND reference = k.reference")}
+        UNION ALL {_each(_VACANT, "payments", f"{UNMATCHED} AND reference = k.reference")}
         UNION ALL {_each(_VACANT, "payments", "order_id IS NULL AND short_reference = k.reference")}
     ), ids AS (
         SELECT * FROM {_ORDER_IDS} AS k

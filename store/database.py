@@ -1,7 +1,7 @@
 """Connections, and statements that give typed rows."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import datetime, timedelta
 from typing import Any, Generic, TypeVar
@@ -13,6 +13,7 @@ from sqlalchemy import CursorResult, event, exc, text
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
 from ledger.errors import Unavailable
+from store.plans import Plans
 
 Row = TypeVar("Row")
 Connection = AsyncConnection
@@ -93,6 +94,10 @@ def _configure(connection: Any, _record: object) -> None:
     connection.commit()
 
 
+async def _configure_transaction(connection: Connection) -> None:
+    await connection.execute(_FOR_THIS_TRANSACTION)
+
+
 def _reconnect_if_stale(context: Any) -> None:
     if getattr(context.original_exception, "sqlstate", None) in _STALE_CONNECTION_STATES:
         context.is_disconnect = True
@@ -119,14 +124,17 @@ class Database:
         self._has_session = prepare
         if self._has_session:
             event.listen(self.engine.sync_engine, "connect", _configure)
+        self._make_ready = Plans().refresh if self._has_session else _configure_transaction
         self._transactional = self.engine.execution_options(isolation_level="READ COMMITTED")
 
     def transaction(self, deadline: float | None = _DEADLINE_SECONDS) -> AbstractAsyncContextManager[Connection]:
-        return _guarded(self._transactional.begin(), deadline, configure=not self._has_session)
+        return _guarded(self._transactional.begin(), deadline, self._make_ready)
 
     def connect(self) -> AbstractAsyncContextManager[Connection]:
         """For one statement, which commits by itself."""
-        return _guarded(self.engine.connect(), _DEADLINE_SECONDS) if self._has_session else self.transaction()
+        if not self._has_session:
+            return self.transaction()
+        return _guarded(self.engine.connect(), _DEADLINE_SECONDS, self._make_ready)
 
     async def run(self, statement: Statement[Row], /, **parameters: object) -> list[Row]:
         async with self.connect() as connection:
@@ -135,12 +143,13 @@ class Database:
 
 @asynccontextmanager
 async def _guarded(
-    opening: AbstractAsyncContextManager[Connection], deadline: float | None, *, configure: bool = False
+    opening: AbstractAsyncContextManager[Connection],
+    deadline: float | None,
+    make_ready: Callable[[Connection], Awaitable[None]],
 ) -> AsyncIterator[Connection]:
     try:
         async with asyncio.timeout(deadline), opening as connection:
-            if configure:
-                await connection.execute(_FOR_THIS_TRANSACTION)
+            await make_ready(connection)
             yield connection
     except (exc.DBAPIError, exc.TimeoutError, TimeoutError) as error:
         if isinstance(error, exc.DBAPIError) and not _is_passing(error):

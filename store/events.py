@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from ledger.snapshots import Claim
+from store.books import UNMATCHED
 from store.database import Statement
 from store.reads import BACKGROUND, PROMPT, SET_ASIDE_AFTER, of_events
 
@@ -157,9 +158,7 @@ of_payment = _of_subjects(
     )
 )
 # The rare outcomes are reached from the small sets that hold them, not by walking every event.
-of_unmatched = _of_subjects(
-    "SELECT account_id, id AS subject FROM payments WHERE tenant_id = :tenant AND order_id IS NULL"
-)
+of_unmatched = _of_subjects(f"SELECT account_id, id AS subject FROM payments WHERE tenant_id = :tenant AND {UNMATCHED}")
 # So the few that are set aside are found beside any number that wait.
 _QUEUED = of_events(f"due_at > CASE :outcome WHEN 'set_aside' THEN {SET_ASIDE_AFTER} ELSE '-infinity' END")
 of_queued = _of_subjects(f"""
@@ -177,7 +176,7 @@ reach = Statement(
     f"""
     SELECT coalesce(max(e.seq), 0) AS floor, CASE
         WHEN :outcome = 'unmatched' THEN NOT EXISTS (
-            SELECT FROM payments WHERE tenant_id = :tenant AND order_id IS NULL OFFSET :steps)
+            SELECT FROM payments WHERE tenant_id = :tenant AND {UNMATCHED} OFFSET :steps)
         WHEN :outcome IN ('waiting', 'set_aside') THEN NOT EXISTS (SELECT FROM {_QUEUED} OFFSET :steps)
         ELSE false END AS few
     FROM ({_ACCOUNTS}) AS a, LATERAL (

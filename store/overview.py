@@ -5,6 +5,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from ledger.abilities import Kind
+from store.books import UNMATCHED
 from store.database import Statement
 from store.reads import NOT_SET_ASIDE, SET_ASIDE, of_events
 
@@ -105,6 +106,6 @@ class Backlog(Struct):
 backlog = Statement(
     f"""
     SELECT {_count(of_events(NOT_SET_ASIDE))} AS waiting, {_count(of_events(SET_ASIDE))} AS set_aside,
-           {_count("payments WHERE tenant_id = :tenant AND order_id IS NULL AND snapshot IS NOT NULL")} AS unmatched""",
+           {_count(f"payments WHERE tenant_id = :tenant AND {UNMATCHED} AND snapshot IS NOT NULL")} AS unmatched""",
     Backlog,
 )

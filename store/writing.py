@@ -11,12 +11,17 @@ def insert(table: str, row: type[Struct], parameter: str) -> str:
 
 
 def update(table: str, row: type[Struct], key: Sequence[str], parameter: str) -> str:
-    """As an upsert, which has no plan to get wrong: an UPDATE planned on a tiny table could later walk all of it."""
-    return insert(table, row, parameter) + _or_update(row.__struct_fields__, key)
+    same_key = " AND ".join(f"{name} = excluded.{name}" for name in key)
+    # Each row is found by a lookup of its own. In a join, a table that looks empty would be walked for each.
+    return f"""
+        UPDATE {table} AS old SET {_changes(row.__struct_fields__, key)}
+        FROM {_given(_defaults(table, row), parameter)} AS excluded
+        WHERE old.ctid = (SELECT ctid FROM {table} WHERE {same_key})"""
 
 
 def upsert(table: str, columns: Sequence[str], key: Sequence[str], parameter: str) -> str:
-    return _insert(table, columns, _given(f"CAST(NULL AS {table})", parameter)) + _or_update(columns, key)
+    inserting = _insert(table, columns, _given(f"CAST(NULL AS {table})", parameter))
+    return f"{inserting} ON CONFLICT ({', '.join(key)}) DO UPDATE SET {_changes(columns, key)}"
 
 
 def _insert(table: str, columns: Sequence[str], rows: str) -> str:
@@ -24,9 +29,8 @@ def _insert(table: str, columns: Sequence[str], rows: str) -> str:
     return f"INSERT INTO {table} ({names}) SELECT {names} FROM {rows}"
 
 
-def _or_update(columns: Iterable[str], key: Sequence[str]) -> str:
-    changes = ", ".join(f"{name} = excluded.{name}" for name in columns if name not in key)
-    return f" ON CONFLICT ({', '.join(key)}) DO UPDATE SET {changes}"
+def _changes(columns: Iterable[str], key: Sequence[str]) -> str:
+    return ", ".join(f"{name} = excluded.{name}" for name in columns if name not in key)
 
 
 def _given(base: str, parameter: str) -> str:

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 import signal
 import time
 
@@ -12,7 +11,7 @@ from msgspec import Struct
 
 from ledger.errors import Unavailable
 from runtime import http
-from store import books, directory
+from store import directory
 from store.database import Database, Statement
 
 
@@ -92,10 +91,3 @@ def test_a_call_whose_lease_is_gone_is_known_not_to_have_left():
 def test_an_answer_is_read_whole_up_to_the_limit_and_no_further():
     assert call(b"x" * (1 << 20)) == (b"x" * (1 << 20), 1)
     assert call(b"x" * (http.REPLY_BYTES_MAX + (1 << 20))) == (http.NoAnswer, 1)
-
-
-def test_saving_reads_no_table_so_a_plan_made_on_an_empty_one_cannot_go_stale(service):
-    [plan] = service.sql("EXPLAIN (FORMAT JSON) " + re.sub(r":\w+ AS json", "'[]' AS json", books.save.sql.text))
-
-    scans = set(re.findall(r"'Node Type': '([\w ]*Scan)'", str(plan)))
-    assert scans - {"CTE Scan", "Subquery Scan"} == {"Function Scan"}

@@ -45,7 +45,7 @@ CREATE TABLE payments (
     FOREIGN KEY (tenant_id, order_id) REFERENCES orders
 );
 CREATE INDEX payments_by_order ON payments (tenant_id, order_id) WHERE order_id IS NOT NULL;
-CREATE INDEX payments_unmatched ON payments (tenant_id, reference) WHERE order_id IS NULL;
+CREATE INDEX payments_unmatched ON payments (tenant_id, reference) WHERE order_id IS NULL AND id <> '';
 CREATE INDEX payments_unmatched_short ON payments (tenant_id, short_reference)
     WHERE order_id IS NULL AND short_reference IS NOT NULL;
 
