@@ -9,7 +9,7 @@ from datetime import timedelta
 from msgspec import Struct
 
 from handlers.budget import Budgets
-from handlers.planning import SINGLES_MAX, Plan, plan
+from handlers.planning import Plan, is_short, plan
 from operations.context import Context
 from runtime.wakeups import AccountKey
 from store import reads
@@ -91,7 +91,7 @@ class Claimer:
         listing: set[AccountKey],
     ) -> dict[AccountKey, Plan]:
         def depth(key: AccountKey) -> int:
-            if key in listing and tokens[key] < min(rooms[key], SINGLES_MAX):
+            if key in listing and is_short(tokens[key], rooms[key]):
                 return max(rooms[key], _LOOKAHEAD // len(rooms))
             # Several rows may owe the same read.
             return min(rooms[key], tokens[key] * 4)

@@ -4,10 +4,11 @@ from collections import defaultdict
 
 from msgspec import Struct
 
+from handlers.windows import REQUESTS_MAX
 from store.reads import URGENT, Candidate
 
 PAGE_SIZE = 100
-SINGLES_MAX = 400  # Half of what an account may have in flight, so that one claim is read while the last is written.
+_SINGLES_MAX = REQUESTS_MAX // 2  # So that one claim is read while the last is written.
 # A list is slower than a single read, so with budget to spare it must replace many.
 _WINDOW_MIN_WITH_BUDGET, _WINDOW_MIN_WITHOUT = 20, 3
 
@@ -21,16 +22,21 @@ class Plan(Struct):
         return len(self.singles) + len(self.windows)
 
 
+def is_short(tokens: int, wanted: int) -> bool:
+    """The budget, and not the size of a claim, is what limits single reads."""
+    return tokens < min(wanted, _SINGLES_MAX)
+
+
 def plan(candidates: list[Candidate], tokens: int, room: int, *, may_list: bool) -> Plan:
     """Candidates come most urgent first, and are served in that order, each bringing its window with it."""
     made_at: dict[str, int | None] = {}
     for each in candidates:
         made_at.setdefault(each.subject, None if each.priority == URGENT else each.made_at)
-    fewest = _WINDOW_MIN_WITH_BUDGET if tokens >= min(room, len(made_at)) else _WINDOW_MIN_WITHOUT
+    fewest = _WINDOW_MIN_WITHOUT if is_short(tokens, min(room, len(made_at))) else _WINDOW_MIN_WITH_BUDGET
     window_of = _windows(made_at, fewest) if may_list else {}
     chosen, taken = Plan([], []), set[int]()
     for subject, second in made_at.items():
-        if chosen.cost >= tokens or room <= 0 or len(chosen.singles) >= SINGLES_MAX:
+        if chosen.cost >= tokens or room <= 0 or len(chosen.singles) >= _SINGLES_MAX:
             break
         window = window_of.get(second)
         if window is None:

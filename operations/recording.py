@@ -28,6 +28,10 @@ def _weight(sealed: Sealed) -> int:
     return sum(_ROW_BYTES + len(body) for _, body in sealed)
 
 
+def _kept(event: Event, delivery: bytes) -> bytes:
+    return delivery if event.body is None else event.body
+
+
 def open_body(context: Context, sealed: bytes, tenant_id: str, account_id: str) -> bytes:
     return bytes(lz4.block.decompress(context.sealer.open(sealed, "event", tenant_id, account_id)))
 
@@ -48,7 +52,7 @@ class Recorder:
         tenant_id = account.row.tenant_id
         if self._backlog[tenant_id] > _BACKLOG_BYTES_PER_TENANT or self._backlog_total > _BACKLOG_BYTES:
             raise Unavailable("backlog_full", "Too many events are waiting to be stored. Try again.")
-        weight = 2 * len(body) + _ROW_BYTES * len(verified)  # The body is held as it came, and sealed.
+        weight = len(body) + sum(_ROW_BYTES + len(_kept(event, body)) for event in verified)
         self._backlog[tenant_id] += weight
         self._backlog_total += weight
         try:
@@ -75,7 +79,7 @@ class Recorder:
             listed=self._listed,
         )
         # Bodies are most of what the database writes, and it cannot compress them once they are sealed.
-        packed = lz4.block.compress(body if event.body is None else event.body)
+        packed = lz4.block.compress(_kept(event, body))
         return new, self._context.sealer.seal(packed, "event", row.tenant_id, row.id)
 
     async def _commit(self, deliveries: list[Sealed]) -> list[None]:

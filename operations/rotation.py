@@ -57,7 +57,6 @@ async def reseal(context: Context, caller: Caller, progress: Callable[[int], obj
     sealer = context.sealer
     resealed = unopened = 0
     for column in COLUMNS:
-        replace = column.replace()
         async for batch in _under_other_keys(context, column):
             changes = []
             for row in batch:
@@ -69,7 +68,7 @@ async def reseal(context: Context, caller: Caller, progress: Callable[[int], obj
                 else:
                     changes.append((row.key, row.value[:HEADER_SIZE], sealer.seal(plain, *owner)))
             if changes:
-                [written] = await context.database.run(replace, rows=changes)
+                [written] = await context.database.run(column.replace, rows=changes)
                 resealed += written.count
                 progress(resealed)
     return {**await status(context, caller), "resealed": resealed, "unopened": unopened}
@@ -77,16 +76,16 @@ async def reseal(context: Context, caller: Caller, progress: Callable[[int], obj
 
 async def _survey(context: Context, column: SealedColumn, after: list[str]) -> Survey | None:
     size = len(context.sealer.key_id)
-    return next(iter(await context.database.run(column.survey(), after=after, size=size, stretch=_STRETCH_ROWS)), None)
+    return next(iter(await context.database.run(column.survey, after=after, size=size, stretch=_STRETCH_ROWS)), None)
 
 
 async def _under_other_keys(context: Context, column: SealedColumn) -> AsyncIterator[list[Sealed]]:
-    statement, master, after = column.under_other_keys(), context.sealer.key_id, column.start
+    master, after = context.sealer.key_id, column.start
     bounds = {"master": master, "size": len(master), "stretch": _STRETCH_ROWS, "limit": _RESEAL_ROWS}
     while survey := await _survey(context, column, after):
         if survey.counts.keys() <= {master.hex()}:
             after = survey.last
             continue
-        while rows := await context.database.run(statement, after=after, **bounds):
+        while rows := await context.database.run(column.under_other_keys, after=after, **bounds):
             yield rows
             after = rows[-1].key

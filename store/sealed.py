@@ -1,6 +1,7 @@
 """Every column that is sealed under a master key, and walking one in batches."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from msgspec import Struct
 
@@ -21,7 +22,7 @@ class Written(Struct):
     count: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class SealedColumn:
     table: str
     column: str
@@ -38,6 +39,7 @@ class SealedColumn:
     def owner(self, key: list[str]) -> tuple[str, ...]:
         return self.purpose, *key[: self.bound]
 
+    @cached_property
     def survey(self) -> Statement[Survey]:
         """Gives no row at the table's end."""
         key = ", ".join(self.key)
@@ -52,6 +54,7 @@ class SealedColumn:
             Survey,
         )
 
+    @cached_property
     def under_other_keys(self) -> Statement[Sealed]:
         key = ", ".join(self.key)
         return Statement(
@@ -68,6 +71,7 @@ class SealedColumn:
         after = ", ".join(f"CAST(:after AS json) ->> {place}" for place in range(len(self.key)))
         return f"SELECT {key}, {self.column} FROM {self.table} WHERE ({key}) > ({after}) ORDER BY {key} LIMIT :stretch"
 
+    @cached_property
     def replace(self) -> Statement[Written]:
         """Takes [key, how the old value begins, new value]. A value that was changed or erased meanwhile stays so."""
         same_key = " AND ".join(f"t.{name} = r -> 0 ->> {place}" for place, name in enumerate(self.key))

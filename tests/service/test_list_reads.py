@@ -71,6 +71,10 @@ def due(count, per_second, priority=PROMPT):
     return [Candidate(f"pi_{priority}_{n}", priority, 1_000 + n // per_second) for n in range(count)]
 
 
+def unlistable(count):
+    return [Candidate(f"ch_{n}", PROMPT, None) for n in range(count)]
+
+
 def test_a_read_that_someone_waits_for_goes_first_and_alone():
     chosen = plan(due(2, 50, URGENT) + due(200, 50), tokens=3, room=500, may_list=True)
 
@@ -80,5 +84,6 @@ def test_a_read_that_someone_waits_for_goes_first_and_alone():
 
 def test_a_few_payments_share_a_list_only_when_the_budget_is_short():
     assert plan(due(5, 1), tokens=5, room=500, may_list=True).windows == []
+    assert plan(due(10, 10) + unlistable(990), tokens=800, room=1000, may_list=True).windows == []
     assert plan(due(5, 1), tokens=2, room=500, may_list=True).windows == [[f"pi_1_{n}" for n in range(5)]]
     assert plan(due(5, 1), tokens=2, room=500, may_list=False).singles == ["pi_1_0", "pi_1_1"]
