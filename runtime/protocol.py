@@ -1,6 +1,7 @@
-"""uvicorn's HTTP protocol, with limits on how long it waits for requests and how much of them it holds."""
+"""uvicorn's HTTP protocol, with limits on how long it waits for callers and how much it holds for them."""
 
 import asyncio
+import socket
 from collections import OrderedDict
 from collections.abc import Sequence
 from http import HTTPStatus
@@ -13,6 +14,7 @@ from runtime.asgi import problem
 
 HEADER_SECONDS_MAX = 10.0
 BODY_SECONDS_MAX = 10.0
+UNREAD_SECONDS_MAX = 60.0
 HEADER_BYTES_MAX = 64 << 10
 HEADERS_MAX = 200
 PIPELINED_MAX = 16
@@ -52,6 +54,9 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        # Only the kernel can tell a caller that reads its answer slowly from one that has stopped. macOS cannot.
+        if option := getattr(socket, "TCP_USER_TIMEOUT", None):
+            transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, option, int(UNREAD_SECONDS_MAX * 1000))
         self._start_timer(HEADER_SECONDS_MAX)
 
     def connection_lost(self, exc: Exception | None) -> None:

@@ -5,6 +5,7 @@ import select
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import psycopg
 import pytest
 import requests
@@ -63,6 +64,21 @@ def test_trickled_headers_are_cut_off(watched, earlier_requests):
 def test_a_connection_that_says_nothing_is_closed(watched):
     with connect(watched) as connection:
         assert connection.recv(1) == b""
+
+
+@pytest.mark.skipif(not hasattr(socket, "TCP_USER_TIMEOUT"), reason="the kernel cannot time a reader out")
+def test_a_caller_that_never_reads_its_answers_is_cut_off(watched):
+    def is_held():
+        held = psutil.Process(watched.processes[0].pid).net_connections()
+        return connection.getsockname() in [each.raddr for each in held]
+
+    with socket.socket() as connection:
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        connection.connect(("127.0.0.1", watched.port))
+        connection.sendall(b"GET /openapi.json HTTP/1.1\r\nHost: x\r\n\r\n" * 10)
+        assert connection.recv(12) == b"HTTP/1.1 200"
+
+        until(lambda: not is_held(), 10)
 
 
 def test_a_slow_answer_is_not_taken_for_slow_headers(watched, sandbox):
