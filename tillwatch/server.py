@@ -53,7 +53,7 @@ async def _lifespan(loaded: Settings, application: Application) -> AsyncIterator
             Mount("", create_api(context)),
         ]
         _release_waiters_on_stop(context)
-        wiring.prepare_process(loaded)
+        wiring.prepare_process(loaded, objects_in_flight=20_000)
         log.info("server started")
         yield
     log.info("server stopped")

@@ -73,11 +73,12 @@ def cause_of(error: Unavailable | DBAPIError) -> str:
     return str(getattr(wrapped, "orig", error)).partition("\n")[0]
 
 
-def prepare_process(settings: Settings) -> None:
+def prepare_process(settings: Settings, *, objects_in_flight: int) -> None:
     """For the server and the worker, which hold many sockets and make many short-lived objects."""
     logs.configure(settings.log_level)
     _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard_limit, 65_536) if hard_limit > 0 else 10_240, hard_limit))
     gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
+    # Below the work in hand, the collector would walk it again and again and find nothing to free.
+    gc.set_threshold(objects_in_flight, 4, 20)

@@ -98,7 +98,7 @@ def worker() -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         async with wiring.open_context(settings) as context, monitoring.reporting(context, "worker"):
-            wiring.prepare_process(settings)
+            wiring.prepare_process(settings, objects_in_flight=100_000)
             await run(context, stop)
 
     uvloop.run(work(checked_settings()))
