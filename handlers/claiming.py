@@ -1,10 +1,12 @@
 """One claim: take budget, choose due reads, lease them."""
 
+import asyncio
 import math
 import secrets
 import time
 from collections.abc import Mapping
 from datetime import timedelta
+from itertools import compress
 
 from msgspec import Struct
 
@@ -49,7 +51,8 @@ class Claimer:
         self, rooms: Mapping[AccountKey, int], in_flight: Mapping[AccountKey, int]
     ) -> tuple[list[Errand], list[reads.Due]]:
         """The errands, and when each account will have more."""
-        listing = {key for key in rooms if await self._may_list(key)}
+        # Together, so that the accounts that are not cached are loaded by one query.
+        listing = set(compress(rooms, await asyncio.gather(*map(self._may_list, rooms))))
         accounts = [{"tenant_id": key[0], "account_id": key[1]} for key in rooms]
         leased: list[Leased] = []
         async with self._context.database.transaction() as connection:

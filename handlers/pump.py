@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import time
 from collections import Counter
 from collections.abc import Iterable
@@ -19,8 +20,8 @@ from store import reads
 SWEEP_SECONDS = 1.0
 
 _CLAIM_MAX = 1000
-# Each account in a claim has a cost of its own, so a share is never tiny. Most do not fill theirs.
-_SHARE_MIN, _ROOM_PER_ACCOUNT = 8, 3
+_SHARE_MIN = 8  # Each account in a claim has a cost of its own.
+_ROOM_PER_ACCOUNT_MIN, _ROOM_PER_ACCOUNT_MAX = 3, 32
 _IN_FLIGHT_MAX = 5000
 _IN_FLIGHT_PER_TENANT = 2000
 # The pause after a claim lets the next one gather a batch. It grows with the load, so an idle worker answers at once.
@@ -38,12 +39,19 @@ def _gap_after(errands: list[Errand]) -> float:
     return gap + min(lists * _GAP_SECONDS_PER_LIST, _GAP_SECONDS_FOR_LISTS_MAX)
 
 
+def _room_per_account(errands: list[Errand], accounts: int) -> int:
+    """Twice what each has just filled. A claim far over its size would open thousands of connections at once."""
+    filled = sum(len(each.batch) for each in errands) // accounts
+    return min(max(2 * filled, _ROOM_PER_ACCOUNT_MIN), _ROOM_PER_ACCOUNT_MAX)
+
+
 class Pump:
     def __init__(self, context: Context) -> None:
         budgets = Budgets(context)
         self._claimer = Claimer(context, budgets)
         self._syncer = Syncer(context, budgets, self._claimer.stop_listing)
         self._leased = 0
+        self._room_per_account = _ROOM_PER_ACCOUNT_MAX
         self.stopping = False
         self._context = context
         self._due: dict[AccountKey, float] = {}  # When to claim for each account next.
@@ -79,7 +87,9 @@ class Pump:
         while self._in_flight or (self._due and not self.stopping):
             self._stirred.clear()
             if not self.stopping and (wanted := self._share_out()):
-                await asyncio.sleep(_gap_after(await self._claim(wanted)))
+                errands = await self._claim(wanted)
+                self._room_per_account = _room_per_account(errands, len(wanted))
+                await asyncio.sleep(_gap_after(errands))
                 continue
             now = time.monotonic()
             with contextlib.suppress(TimeoutError):
@@ -92,7 +102,7 @@ class Pump:
         ready = sorted((key for key, at in self._due.items() if at <= now), key=self._due.__getitem__)
         ready = [key for key in ready if self._per_tenant[key[0]] < _IN_FLIGHT_PER_TENANT]
         left = min(_CLAIM_MAX, _IN_FLIGHT_MAX - self._leased)
-        ready = ready[: max(left // _ROOM_PER_ACCOUNT, 0)]
+        ready = ready[: max(math.ceil(left / self._room_per_account), 0)]
         taken: Counter[str] = Counter()
         wanted = {}
         for key in ready:
