@@ -4,7 +4,7 @@ import asyncio
 import random
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from datetime import timedelta
 
 from gateways.contract import Fault
@@ -12,6 +12,7 @@ from handlers.applying import REREAD_PACE
 from handlers.windows import Windows
 from ledger.errors import Unavailable
 from operations.context import Context
+from operations.journal import LeaseLost
 from runtime import metrics
 from runtime.batching import Batcher
 from runtime.http import Line, NotSent, Reply
@@ -36,7 +37,7 @@ class _MeteredLine(Line):
             reply = await super().request(method, url, headers, body)
             result = _RESULTS.get(reply.status) or _RESULTS.get(reply.status // 100, "server_error")
             return reply
-        except (NotSent, Unavailable):
+        except (NotSent, Unavailable, LeaseLost):
             result = "not_sent"
             raise
         finally:
@@ -56,8 +57,17 @@ class Budgets:
         self.failing: set[AccountKey] = set()
         self.windows = Windows(min(context.timing.call_timeout, context.timing.lease).total_seconds())
 
-    def line(self, account: Account, *, prepaid: int = 0, lease_until: float | None = None) -> Line:
+    def line(
+        self,
+        account: Account,
+        *,
+        prepaid: int = 0,
+        lease_until: float | None = None,
+        before_paying: Callable[[], Awaitable[None]] | None = None,
+    ) -> Line:
         async def pay() -> None:
+            if before_paying:
+                await before_paying()
             if (wait := await self._loans.submit((account.key, account.row.requests_per_second))) > 0:
                 await asyncio.sleep(wait)
 

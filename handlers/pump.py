@@ -78,7 +78,7 @@ class Pump:
 
     async def stop(self) -> None:
         """Claims no more, and lets every read and call that is under way finish."""
-        self.stopping = True
+        self.stopping = self._syncer.renewals.stopped = True
         self._stirred.set()
         if self._draining:
             await self._draining

@@ -10,12 +10,13 @@ from gateways.contract import Ask, Fault
 from handlers import applying, calling
 from handlers.budget import Budgets
 from handlers.claiming import Errand
+from handlers.renewing import READING_SHARE, Renewals
 from ledger.errors import NotFound, Unavailable
 from ledger.intents import Intent
 from ledger.snapshots import Alias, Snapshot
 from operations.context import Context
 from operations.journal import LeaseLost
-from runtime.http import NoAnswer, NotSent
+from runtime.http import Line, NoAnswer, NotSent
 from runtime.wakeups import AccountKey
 from store import reads
 from store.reads import Leased
@@ -29,11 +30,12 @@ log = structlog.get_logger()
 
 class Syncer:
     def __init__(self, context: Context, budgets: Budgets, stop_listing: Callable[[AccountKey], None]) -> None:
+        self.renewals = Renewals(context)
         self._context = context
         self._budgets = budgets
         self._stop_listing = stop_listing
         self._lease_seconds = context.timing.lease.total_seconds()
-        self._read_seconds = self._lease_seconds * 0.8
+        self._read_seconds = self._lease_seconds * READING_SHARE
 
     async def run(self, errand: Errand) -> None:
         """Never raises: whatever is left undone comes back when the lease runs out."""
@@ -62,8 +64,9 @@ class Syncer:
         account = await self._context.directory.account(leased.tenant_id, leased.account_id)
         result: Snapshot | Alias | None = None
         try:
-            async with asyncio.timeout(self._read_seconds):
-                result = await self._read(account, leased)
+            async with asyncio.timeout(self._read_seconds) as limit:
+                renew = self.renewals.of(leased, limit)
+                result = await self._read(account, leased, self._budgets.line(account, prepaid=1, before_paying=renew))
         except NotSent as error:
             raise Fault("unreachable", str(error)) from None
         except (NoAnswer, TimeoutError) as error:
@@ -85,8 +88,8 @@ class Syncer:
         for intent in await written:
             await calling.send(self._context, self._budgets, account, intent, lease_until)
 
-    async def _read(self, account: Account, leased: Leased) -> Snapshot | Alias:
-        client, line = account.client, self._budgets.line(account, prepaid=1)
+    async def _read(self, account: Account, leased: Leased, line: Line) -> Snapshot | Alias:
+        client = account.client
         if leased.charge:
             can_look = account.ability("charge").lookup != "none" and leased.charge.payment_id is None
             return Alias(await client.find_charge(line, leased.charge) if can_look else None)

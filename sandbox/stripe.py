@@ -272,12 +272,13 @@ class StripeMerchant(Merchant):
         if len(types) > _EVENT_TYPES_MAX or (types and pattern):
             raise invalid("types", f"Give one type, or up to {_EVENT_TYPES_MAX} types, and not both.")
         oldest = self.ledger.now() - _EVENT_SECONDS
+        unwanted = {each for each in (True, False) if params.flag("delivery_success", default=each) != each}
         rows = [
             event
             for event in self.events
             if (event.type in types if types else fnmatchcase(event.type, pattern or "*"))
             and event.payload["created"] >= oldest
-            and params.flag("delivery_success", default=event.delivered) == event.delivered
+            and event.delivered not in unwanted
         ]
         return params.page(rows, lambda event: event.payload["created"], lambda event: event.payload)
 

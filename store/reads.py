@@ -162,6 +162,19 @@ lease = JsonStatement(
     Leased,
 )
 
+# Under the lock that a claim takes, so that no claim finds a lease run out which is then renewed after all.
+renew = Statement(
+    """
+    WITH locked AS MATERIALIZED (
+        SELECT FROM budgets WHERE (tenant_id, account_id) = (:tenant, :account) FOR NO KEY UPDATE
+    ), moment AS MATERIALIZED (SELECT clock_timestamp() AS at FROM locked)
+    UPDATE reads SET due_at = (SELECT at FROM moment) + :length
+    WHERE (tenant_id, subject, account_id) = (:tenant, :subject, :account) AND lease = :lease
+      AND due_at > (SELECT at FROM moment)
+    RETURNING lease""",
+    object,
+)
+
 _NEXT_DUE = f"""
     SELECT b.tenant_id, b.account_id, greatest(
         date_part('epoch', greatest(first.due_at, b.blocked_until) - now()), (1 - tokens_now(b)) / b.rate, 0) AS seconds

@@ -326,3 +326,38 @@ def test_a_status_that_we_do_not_know_is_flagged_and_lowers_nothing(shop):
     assert (seen["status"], seen["attention"]) == ("paid", ["unknown_status"])
     shop.gateway.show_status(payment, None)
     shop.until_order(order, status="paid", attention=[])
+
+
+def slow_read_of_refunds(shop, count):
+    """Square takes a request for each refund, and the lease here is three seconds."""
+    order = shop.register()
+    payment = shop.gateway.pay(1000, reference=order)
+    for _ in range(count):
+        shop.gateway.refund(payment, 1)
+    shop.gateway.faults.delay("read", 0.5)
+    shop.gateway.deliver(shop.gateway.events[-1])
+    return order
+
+
+def test_a_read_of_many_requests_may_take_longer_than_a_lease(new_shop):
+    shop = new_shop("square")
+
+    order = slow_read_of_refunds(shop, 8)
+
+    shop.until_order(order, refunded=8)
+    assert len(shop.gateway.requests) == 9
+
+
+def test_a_lease_that_has_run_out_is_not_renewed(service, new_shop):
+    shop = new_shop("square")
+    gate = shop.gateway.faults.hold("read")
+    order = slow_read_of_refunds(shop, 3)
+    gate.wait()
+    # With its budget blocked, no claim takes the read over.
+    service.sql("UPDATE budgets SET blocked_until = now() + interval '1 hour' WHERE tenant_id = %s", shop.id)
+    service.sql("UPDATE reads SET due_at = now() WHERE tenant_id = %s", shop.id)
+    gate.release()
+
+    until(lambda: any(shop.id in line and "LeaseLost" in line for line in service.logs().splitlines()))
+    assert len(shop.gateway.requests) < 4
+    assert shop.order(order)["status"] == "open"
