@@ -16,7 +16,6 @@ from verify.events import Event
 
 _BATCH_BYTES = 4 << 20
 _EVENTS_AT_ONCE = 500  # Of one delivery, so that a large one holds up no other for long.
-_GATHER_SECONDS = 0.001  # A commit costs as much as a dozen events.
 _BACKLOG_BYTES_PER_TENANT = 16 << 20
 _BACKLOG_BYTES = 64 << 20
 _ROW_BYTES = 4096  # What an event costs in memory beside its body.
@@ -41,9 +40,7 @@ class Recorder:
         """`listed`: its events come from a gateway's list, not by webhook."""
         self._context = context
         self._listed = listed
-        self._commits: Batcher[Sealed, None] = Batcher(
-            self._commit, limit=_BATCH_BYTES, weigh=_weight, gather_seconds=_GATHER_SECONDS
-        )
+        self._commits: Batcher[Sealed, None] = Batcher(self._commit, limit=_BATCH_BYTES, weigh=_weight, alternate=True)
         self._backlog: Counter[str] = Counter()
         self._backlog_total = 0
 

@@ -10,7 +10,7 @@ from ledger.errors import Unavailable
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_BUSY_BATCH = 16
+_BUSY_BATCH = 24  # Fewer are not worth a second round trip.
 
 
 class Later(Exception):
@@ -21,7 +21,10 @@ class Batcher(Generic[Item, Result]):
     """Runs one batch at a time. Whatever arrives meanwhile makes up the next, so a lone caller never waits.
 
     `work` gives a result or an exception for each item. If it raises, the batch is halved until the item at fault
-    fails alone. After a busy batch, the next is given `gather_seconds` to fill.
+    fails alone.
+
+    Busy callers that all wait for one batch leave the process idle while it runs. With `alternate`, a batch takes half
+    of them, so that the others are served meanwhile.
     """
 
     def __init__(
@@ -30,12 +33,12 @@ class Batcher(Generic[Item, Result]):
         *,
         limit: int,
         weigh: Callable[[Item], int] = lambda _: 1,
-        gather_seconds: float = 0,
+        alternate: bool = False,
     ) -> None:
         self._work = work
         self._limit = limit
         self._weigh = weigh
-        self._gather_seconds = gather_seconds
+        self._alternate = alternate
         self._waiting: deque[tuple[Item, asyncio.Future[Result]]] = deque()
         self._running: asyncio.Task[None] | None = None
 
@@ -48,12 +51,10 @@ class Batcher(Generic[Item, Result]):
         return future
 
     async def _drain(self) -> None:
+        batch: list[tuple[Item, asyncio.Future[Result]]] = []
         try:
             while self._waiting:
-                batch, weight = [], 0
-                while self._waiting and weight < self._limit:
-                    batch.append(self._waiting.popleft())
-                    weight += self._weigh(batch[-1][0])
+                batch = self._take(answered=len(batch))
                 try:
                     await self._run(batch)
                 except BaseException:
@@ -61,9 +62,19 @@ class Batcher(Generic[Item, Result]):
                         future.cancel()
                     raise
                 # Lets the callers just answered go on, and join the next batch.
-                await asyncio.sleep(self._gather_seconds if len(batch) >= _BUSY_BATCH else 0)
+                await asyncio.sleep(0)
         finally:
             self._running = None
+
+    def _take(self, answered: int) -> list[tuple[Item, asyncio.Future[Result]]]:
+        most = len(self._waiting)
+        if self._alternate:
+            most = min(most, max((answered + most + 1) // 2, _BUSY_BATCH))
+        batch, weight = [], 0
+        while most and weight < self._limit:
+            batch.append(self._waiting.popleft())
+            most, weight = most - 1, weight + self._weigh(batch[-1][0])
+        return batch
 
     async def _run(self, batch: list[tuple[Item, asyncio.Future[Result]]]) -> None:
         results: Sequence[Result | Exception]
