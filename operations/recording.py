@@ -9,6 +9,7 @@ import lz4.block
 from ledger.errors import Unavailable
 from operations.context import Context
 from runtime.batching import Batcher
+from runtime.pacing import Pace
 from store import events
 from store.events import NewEvent
 from tenants.accounts import Account
@@ -40,7 +41,7 @@ class Recorder:
         """`listed`: its events come from a gateway's list, not by webhook."""
         self._context = context
         self._listed = listed
-        self._commits: Batcher[Sealed, None] = Batcher(self._commit, limit=_BATCH_BYTES, weigh=_weight, alternate=True)
+        self._commits: Batcher[Sealed, None] = Batcher(self._commit, limit=_BATCH_BYTES, weigh=_weight, pace=Pace())
         self._backlog: Counter[str] = Counter()
         self._backlog_total = 0
 

@@ -6,11 +6,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Generic, TypeVar
 
 from ledger.errors import Unavailable
+from runtime.pacing import Pace
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-_BUSY_BATCH = 24  # Fewer are not worth a second round trip.
 
 
 class Later(Exception):
@@ -21,10 +20,7 @@ class Batcher(Generic[Item, Result]):
     """Runs one batch at a time. Whatever arrives meanwhile makes up the next, so a lone caller never waits.
 
     `work` gives a result or an exception for each item. If it raises, the batch is halved until the item at fault
-    fails alone.
-
-    Busy callers that all wait for one batch leave the process idle while it runs. With `alternate`, a batch takes half
-    of them, so that the others are served meanwhile.
+    fails alone. With a `pace`, a crowd of callers may be halved, or given a moment to gather.
     """
 
     def __init__(
@@ -33,12 +29,12 @@ class Batcher(Generic[Item, Result]):
         *,
         limit: int,
         weigh: Callable[[Item], int] = lambda _: 1,
-        alternate: bool = False,
+        pace: Pace | None = None,
     ) -> None:
         self._work = work
         self._limit = limit
         self._weigh = weigh
-        self._alternate = alternate
+        self._pace = pace
         self._waiting: deque[tuple[Item, asyncio.Future[Result]]] = deque()
         self._running: asyncio.Task[None] | None = None
 
@@ -62,14 +58,12 @@ class Batcher(Generic[Item, Result]):
                         future.cancel()
                     raise
                 # Lets the callers just answered go on, and join the next batch.
-                await asyncio.sleep(0)
+                await asyncio.sleep(self._pace.pause(len(batch)) if self._pace else 0)
         finally:
             self._running = None
 
     def _take(self, answered: int) -> list[tuple[Item, asyncio.Future[Result]]]:
-        most = len(self._waiting)
-        if self._alternate:
-            most = min(most, max((answered + most + 1) // 2, _BUSY_BATCH))
+        most = self._pace.size(len(self._waiting), answered) if self._pace else len(self._waiting)
         batch, weight = [], 0
         while most and weight < self._limit:
             batch.append(self._waiting.popleft())

@@ -1,10 +1,12 @@
 """Callers that share round trips."""
 
 import asyncio
+import itertools
 
 import pytest
 
 from runtime.batching import Batcher
+from runtime.pacing import Pace
 
 
 async def turns(count):
@@ -34,6 +36,10 @@ def batch_sizes(callers, **options):
     return sizes
 
 
-@pytest.mark.parametrize(("callers", "alternate", "size"), [(64, False, 64), (64, True, 32), (10, True, 10)])
-def test_only_a_crowd_that_alternates_is_served_in_halves(callers, alternate, size):
-    assert batch_sizes(callers, alternate=alternate) == [size] * (callers * 5 // size)
+def pace(cpu_share):
+    return Pace(cpu=itertools.count(0, cpu_share).__next__, clock=itertools.count().__next__)
+
+
+@pytest.mark.parametrize(("callers", "cpu_share", "size"), [(64, 0.9, 32), (64, 0.4, 64), (10, 0.9, 10)])
+def test_a_crowd_is_halved_only_by_a_process_that_is_itself_busy(callers, cpu_share, size):
+    assert batch_sizes(callers, pace=pace(cpu_share)) == [size] * (callers * 5 // size)
