@@ -69,7 +69,7 @@ async def write(context: Context, caller: Caller, tenant_id: str, account_id: st
         row = replace(
             row, identity=identity, sealed_secrets=seal_secrets(context.sealer, secrets, tenant_id, account_id)
         )
-        await _require_own_references(connection, row)
+        await _require_own_references(connection, row, caller)
         await store.save_account(connection, accounts=[row])
         shown: dict[str, Any] = {
             name: getattr(row, name) for name in ("gateway", "mode", "base_url", *_KEPT_IF_OMITTED)
@@ -129,19 +129,21 @@ def _checked(row: AccountRow, secrets: Secrets, public_url: str) -> Account:
     return account
 
 
-async def _require_own_references(connection: Connection, row: AccountRow) -> None:
+async def _require_own_references(connection: Connection, row: AccountRow, caller: Caller) -> None:
     """Shops on one gateway account all get each event, and they reuse order numbers."""
     await store.lock_identity(connection, identity=row.identity)
     for other in await store.accounts_by_identity(connection, identity=row.identity):
         shorter, longer = sorted((row.reference_prefix, other.reference_prefix), key=len)
         # A closed tenant's secrets are erased, and its account takes no more events.
         elsewhere = other.sealed_secrets and (other.tenant_id, other.id) != (row.tenant_id, row.id)
+        named = f"Account {other.id} of tenant {other.tenant_id}"
+        who = named if caller.tenant_id in (None, other.tenant_id) else "Another tenant's account"
         if elsewhere and "platform" in row.options and other.options.get("platform") == row.options["platform"]:
-            raise Conflict("merchant_already_linked", "The platform's events for this merchant go to another account.")
+            raise Conflict("merchant_already_linked", f"{who} gets the platform's events for this merchant.")
         if elsewhere and other.base_url == row.base_url and longer.startswith(shorter):
             raise Conflict(
                 "gateway_account_shared",
-                "Another account uses this gateway account. Each needs a reference_prefix that begins no other's.",
+                f"{who} uses this gateway account. Each needs a reference_prefix that begins no other's.",
             )
 
 

@@ -82,6 +82,17 @@ def test_shops_on_one_gateway_account_see_only_their_own_order_100(service, sand
         assert refusal(overlapping) == (409, "gateway_account_shared")
 
 
+def test_a_refused_sharer_learns_the_other_tenant_only_if_it_may_see_all(new_shop):
+    first, second = new_shop(), new_shop()
+    settings = first.gateway.account()
+    second.ok("PUT", "/accounts/main", {"gateway": "stripe", "mode": "test", "base_url": settings["base_url"]})
+
+    told = [caller.put("/accounts/main", settings) for caller in (second, second.with_key("admin"))]
+
+    assert [refusal(each) for each in told] == [(409, "gateway_account_shared")] * 2
+    assert [f"Account main of tenant {first.id}" in told[0].text, first.id in told[1].text] == [True, False]
+
+
 def test_interleaved_tenants_are_each_read_with_their_own_key(new_shop):
     shops = [new_shop(), new_shop()]
     for number in range(6):
