@@ -1,7 +1,11 @@
-"""The workload of `events`, before and after the database gains a thousand tenants and ten million events."""
+"""The workload of `events` in an installation of a thousand tenants and ten million events, beside an empty one."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from statistics import harmonic_mean
 
 from benchmarks.harness.product import Tenant, Tillwatch
-from benchmarks.harness.run import Run
+from benchmarks.harness.run import Run, fresh_run, private_servers
 from benchmarks.harness.spec import Benchmark, Figures, Target
 from benchmarks.harness.stub import Stub
 
@@ -9,6 +13,8 @@ _TENANTS = 1000
 _STORED_PER_TIMED = 500
 _CROWDED = "crowded / empty, one busy tenant"
 _SPREAD = "crowded / empty, all tenants busy, single reads"
+
+_Rate = Callable[[range], Awaitable[float]]
 
 # Ids that sort among the timed ones. Their bodies are gone, as they are after thirty days.
 _STORE_EVENTS = """
@@ -22,25 +28,47 @@ _COUNT_AS_SEEN = """
 
 
 async def _tillwatch(run: Run) -> Figures:
-    warm_up, empty, crowded, spread = (range(run.size * part, run.size * (part + 1)) for part in range(4))
+    warm_up, *parts = (range(run.size * part, run.size * (part + 1)) for part in range(3))
+    servers = run.cleanup.enter_context(private_servers())
+    twin = await run.cleanup.enter_async_context(fresh_run(servers, run.size, verbose=run.verbose))
+    twin.notes = run.notes
+    busy, others = await _installation(run, _TENANTS, parts[-1].stop)
+    await _store_events(run)
+    alone, [plain] = await _installation(twin, 2, parts[-1].stop)
+    for tenant in (busy, alone):
+        await tenant.pay(warm_up)
+    by_list = await _in_turn(partial(busy.apply_rate, "crowded"), partial(alone.apply_rate, "empty"), parts)
+    singly = await _in_turn(partial(_spread_rate, run, others), partial(plain.apply_rate, "empty, single"), parts)
+    for each in (run, twin):
+        await each.expect_count(0, "SELECT count(*) FROM orders WHERE status <> 'paid'")
+    return {
+        "events/s, one busy tenant": by_list[0],
+        "events/s, all tenants busy": singly[0],
+        _CROWDED: by_list[0] / by_list[1],
+        _SPREAD: singly[0] / singly[1],
+    }
+
+
+async def _installation(run: Run, tenants: int, payments: int) -> tuple[Tenant, list[Tenant]]:
+    """One tenant whose gateway has a list, and the others."""
     service = await Tillwatch.start(run)
-    listing, single = await Stub.start(run, spread.stop), await Stub.start(run, spread.stop, lists=False)
-    busy, plain = await service.add_tenant("shop", listing), await service.add_tenant("plain", single)
-    await busy.pay(warm_up)
-    alone, alone_single = await busy.apply_rate("empty", empty), await plain.apply_rate("empty, single", empty)
-    others = [await service.add_tenant(f"shop-{number}", single) for number in range(_TENANTS - 2)]
+    listing, single = await Stub.start(run, payments), await Stub.start(run, payments, lists=False)
+    busy = await service.add_tenant("shop", listing)
+    return busy, [await service.add_tenant(f"shop-{number}", single) for number in range(tenants - 1)]
+
+
+async def _store_events(run: Run) -> None:
     async with run.database.transaction():
         await run.database.execute(_STORE_EVENTS, [run.size * _STORED_PER_TIMED // _TENANTS])
         await run.database.execute(_COUNT_AS_SEEN)
     await run.database.execute("VACUUM events")
-    among_many, everyone = await busy.apply_rate("crowded", crowded), await _spread_rate(run, others, spread)
-    await run.expect_count(0, "SELECT count(*) FROM orders WHERE status <> 'paid'")
-    return {
-        "events/s, one busy tenant": among_many,
-        "events/s, all tenants busy": everyone,
-        _CROWDED: among_many / alone,
-        _SPREAD: everyone / alone_single,
-    }
+
+
+async def _in_turn(crowded: _Rate, empty: _Rate, parts: list[range]) -> tuple[float, float]:
+    """Each goes first once, so that a drift in the machine's speed favours neither."""
+    first, second = parts
+    rates = [await crowded(first), await empty(first), await empty(second), await crowded(second)]
+    return harmonic_mean((rates[0], rates[3])), harmonic_mean(rates[1:3])
 
 
 async def _spread_rate(run: Run, tenants: list[Tenant], numbers: range) -> float:
