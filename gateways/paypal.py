@@ -32,7 +32,6 @@ _TAG_IS_TAKEN = "DUPLICATE_INVOICE_ID"
 _TEXT_LENGTH_MAX = 127
 _PAGES_MAX = 100
 _CHARGE_PAGES_MAX = 20
-_CHARGE_KEY_RETENTION = timedelta(hours=6)
 _CERTIFICATE_SECONDS = 3600
 _NEW_CERTIFICATES_A_MINUTE = 10
 _TOO_YOUNG_FOR_DISPUTES = timedelta(minutes=10)
@@ -77,9 +76,7 @@ class PayPal(Client):
             "refund": replace(_KEYED, note="One refund draws on one capture."),
             "void": replace(_KEYED, tagged=False),
             "charge": replace(
-                _KEYED,
-                key_retention=_CHARGE_KEY_RETENTION,
-                note="A lost charge is looked for among the account's events.",
+                _KEYED, key_retention=timedelta(hours=6), note="A lost charge is looked for among the account's events."
             ),
         },
         event_types=scheme.EVENT_TYPES,
@@ -168,10 +165,6 @@ class PayPal(Client):
 
     async def find_charge(self, line: Line, intent: Intent) -> str | None:
         """No order can be found by its tag, but the event of its capture or authorization carries that."""
-        is_young = datetime.now(UTC) - intent.not_before < _CHARGE_KEY_RETENTION / 2
-        # Whatever this long search could find of a call that a restored database has forgotten, its key still replays.
-        if is_young and intent.sent_by == "tillwatch" and not intent.may_have_moved:
-            return None
         made_before = any(attempt.code == _TAG_IS_TAKEN for attempt in intent.attempts)
         # PayPal refuses the tag of a charge that a restored database has forgotten, and that one may be old.
         since = min([intent.not_before, *(attempt.started_at for attempt in intent.attempts)])

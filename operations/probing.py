@@ -15,7 +15,7 @@ from gateways.contract import Ask, Fault, check_fields
 from ledger import evidence
 from ledger.abilities import Ability, Kind
 from ledger.errors import Conflict, Invalid, Unavailable
-from ledger.intents import Answer, Attempt, Intent, tag_and_key
+from ledger.intents import Answer, Intent, tag_and_key
 from ledger.snapshots import Alias, Claim, MovementState, Snapshot
 from operations.context import Context
 from operations.inputs import Amount, Currency, GatewayId, Input, Slug, Token
@@ -143,8 +143,7 @@ class _Probe:
             return None, "the gateway has no lookup"
         found = _state(intent, after) is not None
         if intent.kind == "charge":
-            lost = Attempt(number=1, started_at=intent.created_at, lease_until=intent.created_at, outcome="unknown")
-            lead = await self._client.find_charge(self.line, replace(intent, attempts=(lost,)))
+            lead = await self._client.find_charge(self.line, intent)
             found = lead is not None and await self._payment_behind(lead) == subject
         return found, f"a lookup {'finds' if found else 'does not find'} it without its answer"
 

@@ -264,16 +264,11 @@ def test_refund_draws_on_one_capture_that_has_enough_left(rig, m):
     assert [call.path.split("/")[4] for call in m.calls("refund")] == [small, large]
 
 
-def in_doubt(intent, code=None):
-    attempt = Attempt(number=1, started_at=intent.due_at, lease_until=intent.due_at, outcome="unknown", code=code)
-    return replace(intent, attempts=(attempt,))
-
-
 @pytest.mark.parametrize(
     ("declines", "final", "status"), [(0, True, "captured"), (0, False, "authorized"), (1, True, "failed")]
 )
 def test_charge_is_found_by_its_tag(rig, m, declines, final, status):
-    intent = in_doubt(rig.intent("charge", None, 500, method=m.saved_method(declines), final=final))
+    intent = rig.intent("charge", None, 500, method=m.saved_method(declines), final=final)
     assert rig.find_charge(intent) is None
     pid = rig.send(intent, reference="#7").gateway_id
     read = rig.read(pid)
@@ -287,17 +282,10 @@ def test_old_charge_whose_key_is_forgotten_is_neither_repeated_nor_failed(rig, m
     m.forget_keys()
     answer = rig.send(intent)
     assert (answer.outcome, m.moved("charge")) == ("unknown", [500])
-    assert rig.find_charge(in_doubt(intent, answer.code)) == pid
-
-
-def test_young_unsent_charge_costs_no_search_and_its_key_stops_a_repeat(rig, m):
-    intent = rig.intent("charge", None, 500, method=m.saved_method())
-    assert (rig.find_charge(intent), m.requests) == (None, [])
-    forgotten = rig.send(intent).gateway_id
-
-    assert (rig.send(intent).gateway_id, m.moved("charge")) == (forgotten, [500])
-    for sought in ({"sent_by": "application"}, {"not_before": intent.not_before - timedelta(hours=4)}):
-        assert rig.find_charge(replace(intent, **sought)) == forgotten
+    attempt = Attempt(
+        number=1, started_at=intent.due_at, lease_until=intent.due_at, outcome="unknown", code=answer.code
+    )
+    assert rig.find_charge(replace(intent, attempts=(attempt,))) == pid
 
 
 @pytest.mark.parametrize(
