@@ -54,7 +54,6 @@ class Spec(Struct, frozen=True, kw_only=True):
     requests_per_second: int
     acknowledgement: bytes = b""
     readable: bool = True  # If not, a "read" folds the facts kept from the payment's events, and replaces the last.
-    lists_events: bool = False
     lists_payments: bool = False
     connected_account: str | None = None  # The credential by which a platform's key acts for one of its merchants.
 
@@ -79,6 +78,11 @@ class Ask(Struct, kw_only=True):
     has_order: bool = False
     has_refund_intents: bool = False  # If so, the read serves as their lookup and must list the refunds.
     facts: Sequence[dict[str, Any]] = ()
+
+
+class EventPage(Struct):
+    events: list[Event]  # Those that name a payment, each with its body.
+    cursor: str | None  # Of the next page, if there is one.
 
 
 class Client(ABC):
@@ -143,8 +147,12 @@ class Client(ABC):
         """
         raise TypeError(f"{self.spec.title} has no current list of payments")
 
-    def list_events(self, line: Line, since: datetime) -> AsyncIterator[list[Event]]:
-        """Pages of the account's events, each with its body. Only where `spec.lists_events`."""
+    @property
+    def lists_events(self) -> bool:
+        return False
+
+    async def list_events(self, line: Line, since: datetime, cursor: str | None) -> EventPage:
+        """One page of the account's events. Only where it `lists_events`."""
         raise TypeError(f"{self.spec.title} does not list its events")
 
 

@@ -3,7 +3,7 @@
 import base64
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
@@ -14,8 +14,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gateways import paypal_orders as orders
-from gateways.common import Expiring, answer_by_status, body_or_none, json_wire, without_authorization
-from gateways.contract import Ask, Client, Fault, Field, Link, Shape, Spec, decode
+from gateways.charge_search import ChargeSearch, TagPage
+from gateways.common import Expiring, answer_by_status, body_or_none, first_tag, json_wire, without_authorization
+from gateways.contract import Ask, Client, EventPage, Fault, Field, Link, Shape, Spec, decode
 from ledger.abilities import Ability
 from ledger.errors import Unavailable
 from ledger.intents import Answer, Intent, Wire
@@ -30,7 +31,7 @@ _ORIGINS = {
 }
 _TAG_IS_TAKEN = "DUPLICATE_INVOICE_ID"
 _TEXT_LENGTH_MAX = 127
-_PAGES_MAX = 100
+_DISPUTE_PAGES_MAX = 100
 _CHARGE_PAGES_MAX = 20
 _CERTIFICATE_SECONDS = 3600
 _NEW_CERTIFICATES_A_MINUTE = 10
@@ -51,6 +52,12 @@ class _Page(Struct):
     events: list[msgspec.Raw] = []
     items: list[orders.Dispute] = []
     links: list[dict[str, Any]] = []
+
+    @property
+    def next_query(self) -> str | None:
+        """Only the query: the link's host never gets our token."""
+        following = next((str(link.get("href")) for link in self.links if link.get("rel") == "next"), "")
+        return (urlsplit(following).query or None) if self.events or self.items else None
 
 
 class _Issue(Struct):
@@ -81,8 +88,8 @@ class PayPal(Client):
         },
         event_types=scheme.EVENT_TYPES,
         requests_per_second=5,  # PayPal publishes no limit.
-        lists_events=True,
     )
+    lists_events = True
 
     def __init__(self, link: Link) -> None:
         super().__init__(link)
@@ -90,6 +97,7 @@ class PayPal(Client):
         self._base = self._origins[0]
         self._reference_field = link.options.get("reference_field", "custom_id")
         self._tokens: Expiring[str] = Expiring()
+        self._charges = ChargeSearch(_CHARGE_PAGES_MAX)
         self._tried_at: deque[float] = deque(maxlen=_NEW_CERTIFICATES_A_MINUTE)
 
     @property
@@ -155,13 +163,19 @@ class PayPal(Client):
         return tuple(disputes.values())
 
     async def _disputes_of(self, line: Line, capture_id: str) -> list[orders.Dispute]:
-        path, query = "/v1/customer/disputes", {"disputed_transaction_id": capture_id, "page_size": "50"}
-        rows = [row async for page in self._pages(line, path, query) for row in page.items]
-        # The list leaves out who won.
-        return [
-            await self._get(line, f"{path}/{row.dispute_id}", orders.Dispute) if row.status == "RESOLVED" else row
-            for row in rows
-        ]
+        path, query = "/v1/customer/disputes", urlencode({"disputed_transaction_id": capture_id, "page_size": "50"})
+        disputes = []
+        for _ in range(_DISPUTE_PAGES_MAX):
+            page = await self._get(line, f"{path}?{query}", _Page)
+            # The list leaves out who won.
+            disputes += [
+                await self._get(line, f"{path}/{row.dispute_id}", orders.Dispute) if row.status == "RESOLVED" else row
+                for row in page.items
+            ]
+            if page.next_query is None:
+                return disputes
+            query = page.next_query
+        raise Fault("unreadable", f"the gateway's list has more than {_DISPUTE_PAGES_MAX} pages")
 
     async def find_charge(self, line: Line, intent: Intent) -> str | None:
         """No order can be found by its tag, but the event of its capture or authorization carries that."""
@@ -169,22 +183,22 @@ class PayPal(Client):
         # PayPal refuses the tag of a charge that a restored database has forgotten, and that one may be old.
         since = min([intent.not_before, *(attempt.started_at for attempt in intent.attempts)])
         since -= timedelta(days=30) if made_before else timedelta(minutes=10)
-        pages = 0
-        async for events in self.list_events(line, since):
-            for event in events:
-                resource = dig(json_or_none(event.body or b""), "resource")
-                if dig(resource, "invoice_id") == intent.tag and event.subject:
-                    kind, _, name = event.subject.partition(":")
-                    return await self._order_of(line, kind, name) if name else event.subject
-            if (pages := pages + 1) == _CHARGE_PAGES_MAX:
-                break
-        return None
+        subject = await self._charges.subject_of(line, intent.tag, since, self._tags_in_events)
+        kind, _, name = (subject or "").partition(":")
+        return await self._order_of(line, kind, name) if name else subject
 
-    async def list_events(self, line: Line, since: datetime) -> AsyncIterator[list[Event]]:
-        query = {"start_time": f"{since.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}", "page_size": "100"}
-        async for page in self._pages(line, "/v1/notifications/webhooks-events", query):
-            events = [replace(scheme.parse(bytes(raw)), body=bytes(raw)) for raw in page.events]
-            yield [event for event in events if event.subject]
+    async def _tags_in_events(self, line: Line, since: datetime, cursor: str | None) -> TagPage:
+        page, subjects = await self.list_events(line, since, cursor), {}
+        for event in reversed(page.events):
+            if event.subject and (tag := first_tag(dig(json_or_none(event.body or b""), "resource", "invoice_id"))):
+                subjects[tag] = event.subject
+        return TagPage({event.id for event in page.events}, subjects, page.cursor)
+
+    async def list_events(self, line: Line, since: datetime, cursor: str | None) -> EventPage:
+        first = urlencode({"start_time": f"{since.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}", "page_size": "100"})
+        page = await self._get(line, f"/v1/notifications/webhooks-events?{cursor or first}", _Page)
+        events = [replace(scheme.parse(bytes(raw)), body=bytes(raw)) for raw in page.events]
+        return EventPage([event for event in events if event.subject], page.next_query)
 
     def prepare(self, intent: Intent, snapshot: Snapshot | None, reference: str) -> Wire:
         if intent.kind == "void":
@@ -225,17 +239,6 @@ class PayPal(Client):
         if reply.status == 403 and b'"PERMISSION_DENIED"' in reply.body:
             raise Fault("unreadable", "the credentials may not read this payment")
         return decode(reply, shape)
-
-    async def _pages(self, line: Line, path: str, first: Mapping[str, str]) -> AsyncIterator[_Page]:
-        query = urlencode(first)
-        for _ in range(_PAGES_MAX):
-            page = await self._get(line, f"{path}?{query}", _Page)
-            yield page
-            following = next((str(link.get("href")) for link in page.links if link.get("rel") == "next"), None)
-            if not (following and (page.events or page.items)):
-                return
-            query = urlsplit(following).query  # The link's host never gets our token.
-        raise Fault("unreadable", f"the gateway's list has more than {_PAGES_MAX} pages")
 
     async def _request(
         self, line: Line, method: str, path: str, headers: Mapping[str, str], body: bytes | None = None

@@ -1,7 +1,8 @@
 """Square's Payments, Refunds and Disputes APIs."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from datetime import datetime, timedelta
+from functools import partial
 from urllib.parse import urlencode
 
 import msgspec
@@ -9,7 +10,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gateways import common
-from gateways.contract import Ask, Client, Fault, Field, Link, Shape, Spec, decode
+from gateways.charge_search import ChargeSearch, TagPage
+from gateways.contract import Ask, Client, EventPage, Fault, Field, Link, Shape, Spec, decode
 from ledger.abilities import Ability
 from ledger.intents import Answer, Intent, Outcome, Wire
 from ledger.names import usable_reference
@@ -139,7 +141,6 @@ class Square(Client):
         abilities={"capture": _UNKEYED, "refund": _KEYED, "void": _UNKEYED, "charge": _KEYED},
         event_types=scheme.EVENT_TYPES,
         requests_per_second=5,  # Square publishes no limit.
-        lists_events=True,
     )
 
     def __init__(self, link: Link) -> None:
@@ -147,6 +148,7 @@ class Square(Client):
         token = link.credentials["access_token"]
         if token.startswith(("sq0id", "sandbox-sq0id", "sq0cs", "sandbox-sq0cs")):
             raise ValueError("credentials.access_token: must be an access token, not the application's id or secret")
+        self._charges = ChargeSearch(_CHARGE_PAGES_MAX)
         self._merchant = link.credentials["merchant_id"]
         self._base = (link.base_url or _HOSTS[link.mode]) + "/v2/"
         self._headers = {"Authorization": f"Bearer {token}", "Square-Version": API_VERSION}
@@ -193,37 +195,39 @@ class Square(Client):
         return Movement(dispute_id, dispute.amount_money.amount, state, at=dispute.created_at)
 
     async def find_charge(self, line: Line, intent: Intent) -> str | None:
-        since, cursor = (intent.created_at - _CHARGE_LOOKBACK).isoformat(timespec="seconds"), None
-        for _ in range(_CHARGE_PAGES_MAX):
-            page = await self._list_payments(line, begin_time=since, total=intent.amount, limit=100, cursor=cursor)
-            if hits := [each for each in page.payments if _tag(each.note) == intent.tag]:
-                return min(hits, key=lambda each: each.status == "FAILED").id
-            if not (cursor := page.cursor):
-                break
-        return None
+        since, read_page = intent.created_at - _CHARGE_LOOKBACK, partial(self._tags_in_payments, intent.amount)
+        return await self._charges.subject_of(line, intent.tag, since, read_page, which_list=intent.amount)
+
+    async def _tags_in_payments(self, amount: int, line: Line, since: datetime, cursor: str | None) -> TagPage:
+        begin = since.isoformat(timespec="seconds")
+        page = await self._list_payments(line, begin_time=begin, total=amount, limit=100, cursor=cursor)
+        subjects: dict[str, str] = {}
+        for payment in sorted(page.payments, key=lambda each: each.status == "FAILED"):
+            if tag := _tag(payment.note):
+                subjects.setdefault(tag, payment.id)
+        return TagPage({payment.id for payment in page.payments}, subjects, page.cursor)
 
     async def _list_payments(self, line: Line, **query: object) -> _Document:
         query["location_id"] = self.link.options.get("location_id")
         given = {name: value for name, value in query.items() if value}
         return await self._get(line, "payments?" + urlencode(given), _Document)
 
-    async def list_events(self, line: Line, since: datetime) -> AsyncIterator[list[Event]]:
+    @property
+    def lists_events(self) -> bool:
         # A seller's OAuth token may not search, and its refusal would look like broken credentials.
-        if self.link.options.get("event_search") != "on":
-            return
+        return self.link.options.get("event_search") == "on"
+
+    async def list_events(self, line: Line, since: datetime, cursor: str | None) -> EventPage:
         wanted = {
             "event_types": scheme.EVENT_TYPES,
             "merchant_ids": [self._merchant],
             "created_at": {"start_at": since},
         }
-        cursor = None
-        while True:
-            wire = common.json_wire("events", {"query": {"filter": wanted}, "limit": 100, "cursor": cursor})
-            page = decode(await common.post_json(line, self._base, self._headers, wire), _Document)
-            events = [replace(scheme.parse(bytes(raw)), body=bytes(raw)) for raw in page.events]
-            yield [event for event in common.only_for(self._merchant, events) if event.subject]
-            if not (cursor := page.cursor):
-                return
+        wire = common.json_wire("events", {"query": {"filter": wanted}, "limit": 100, "cursor": cursor})
+        page = decode(await common.post_json(line, self._base, self._headers, wire), _Document)
+        events = [replace(scheme.parse(bytes(raw)), body=bytes(raw)) for raw in page.events]
+        named = [event for event in common.only_for(self._merchant, events) if event.subject]
+        return EventPage(named, page.cursor or None)
 
     def prepare(self, intent: Intent, snapshot: Snapshot | None, reference: str) -> Wire:
         fields: dict[str, object] = {

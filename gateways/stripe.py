@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gateways import common
-from gateways.contract import Ask, Client, Fault, Field, Link, Shape, Spec, decode
+from gateways.contract import Ask, Client, EventPage, Fault, Field, Link, Shape, Spec, decode
 from gateways.stripe_intents import (
     Charge,
     Child,
@@ -82,10 +82,10 @@ class Stripe(Client):
         abilities={"capture": _KEYED, "refund": _KEYED, "void": replace(_KEYED, tagged=False), "charge": _KEYED},
         event_types=scheme.EVENT_TYPES,
         requests_per_second=10,  # Stripe allows 25 on one endpoint, which the merchant's checkout shares.
-        lists_events=True,
         lists_payments=True,
         connected_account="stripe_account",
     )
+    lists_events = True
 
     def __init__(self, link: Link) -> None:
         super().__init__(link)
@@ -213,16 +213,13 @@ class Stripe(Client):
         payments = await self._all(line, f"payment_intents?{query}", PaymentIntent)
         return next((each.id for each in payments if tag_in(each.metadata) == intent.tag), None)
 
-    async def list_events(self, line: Line, since: datetime) -> AsyncIterator[list[Event]]:
+    async def list_events(self, line: Line, since: datetime, cursor: str | None) -> EventPage:
         # Stripe filters by at most 20 exact types, and we use more.
-        path, after = "events?" + urlencode({"created[gte]": int(since.timestamp()), "limit": 100}), ""
-        while True:
-            page = await self._get(line, path + after, _Page[msgspec.Raw])
-            events = [replace(scheme.parse(bytes(raw)), body=bytes(raw)) for raw in page.data]
-            yield [event for event in events if event.subject]
-            if not (page.has_more and events):
-                return
-            after = f"&starting_after={events[-1].id}"
+        query = {"created[gte]": int(since.timestamp()), "limit": 100} | ({"starting_after": cursor} if cursor else {})
+        page = await self._get(line, f"events?{urlencode(query)}", _Page[msgspec.Raw])
+        events = [replace(scheme.parse(bytes(raw)), body=bytes(raw)) for raw in page.data]
+        following = events[-1].id if page.has_more and events else None
+        return EventPage([event for event in events if event.subject], following)
 
     def prepare(self, intent: Intent, snapshot: Snapshot | None, reference: str) -> Wire:
         if intent.kind == "void":

@@ -79,7 +79,7 @@ async def progress(context: Context, caller: Caller, tenant_id: str, account_id:
     account = await context.directory.account(tenant_id, account_id)
     rows = await context.database.run(store.of_account, tenant=tenant_id, account=account_id)
     views = {row.kind: _catch_up_view(row) for row in rows}
-    periodic = views.get("periodic") if account.client.spec.lists_events else None
+    periodic = views.get("periodic") if account.client.lists_events else None
     return {"resync": views.get("resync"), "catch_up": periodic, "note": _limits(account)}
 
 
@@ -96,8 +96,8 @@ def _limits(account: Account) -> str | None:
     spec = account.client.spec
     if not spec.readable:
         return f"{spec.title} cannot be read, so a resync learns nothing new: resend the webhooks from its dashboard."
-    if not spec.lists_events:
-        return f"{spec.title} does not list its events, so a resync reads only payments that are known already."
+    if not account.client.lists_events:
+        return f"{spec.title} lists no events for this account, so a resync reads only payments that are known already."
     return None
 
 

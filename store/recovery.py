@@ -15,6 +15,8 @@ class CatchUp(Struct):
     account_id: str
     kind: Literal["periodic", "resync"]
     since: datetime
+    next_page: str | None
+    began_at: datetime | None
     after_payment: str | None
     due_at: datetime | None
     lease: int | None
@@ -39,8 +41,8 @@ request_resync = Statement(
     INSERT INTO catch_ups AS old (tenant_id, account_id, kind, since, due_at)
     SELECT :tenant, :account, 'resync', :since, now() WHERE :since <= now()
     ON CONFLICT (tenant_id, account_id, kind) DO UPDATE SET
-        since = least(excluded.since, CASE WHEN old.due_at IS NOT NULL THEN old.since END), after_payment = NULL,
-        due_at = now(), lease = NULL, failures = 0, error = NULL, finished_at = NULL
+        since = least(excluded.since, CASE WHEN old.due_at IS NOT NULL THEN old.since END), next_page = NULL,
+        after_payment = NULL, due_at = now(), lease = NULL, failures = 0, error = NULL, finished_at = NULL
     RETURNING *, now() AS now""",
     CatchUp,
 )
@@ -51,23 +53,28 @@ claim = Statement(
         SELECT tenant_id, account_id, kind FROM catch_ups AS c WHERE due_at <= now() AND (
             SELECT blocked_until FROM budgets WHERE (tenant_id, account_id) = (c.tenant_id, c.account_id)) <= now()
         ORDER BY due_at LIMIT :limit FOR NO KEY UPDATE SKIP LOCKED)
-    UPDATE catch_ups AS c SET lease = :lease, due_at = now() + :length
+    UPDATE catch_ups AS c SET lease = :lease, due_at = now() + :length,
+        began_at = CASE WHEN next_page IS NULL THEN now() ELSE began_at END
     FROM due WHERE (c.tenant_id, c.account_id, c.kind) = (due.tenant_id, due.account_id, due.kind)
     RETURNING c.*, now() AS now""",
     CatchUp,
 )
 renew = Statement(
-    f"UPDATE catch_ups SET due_at = now() + :length, after_payment = :after WHERE {_HELD} RETURNING *, now() AS now",
+    f"""
+    UPDATE catch_ups SET due_at = now() + :length, next_page = :page, after_payment = :after WHERE {_HELD}
+    RETURNING *, now() AS now""",
     CatchUp,
 )
 finish = Statement(
     f"""
     UPDATE catch_ups SET since = :since, due_at = now() + CAST(:again AS interval), finished_at = now(), lease = NULL,
-        after_payment = NULL, failures = 0, error = NULL WHERE {_HELD}""",
+        next_page = NULL, after_payment = NULL, failures = 0, error = NULL WHERE {_HELD}""",
     object,
 )
 postpone = Statement(
-    f"UPDATE catch_ups SET due_at = now() + :wait, lease = NULL, failures = failures + 1, error = :error WHERE {_HELD}",
+    f"""
+    UPDATE catch_ups SET due_at = now() + :wait, lease = NULL, next_page = :page, failures = :failures, error = :error
+    WHERE {_HELD}""",
     object,
 )
 

@@ -46,6 +46,7 @@ class _Search:
         self._budgets = budgets
         self._recorder = recorder
         self._job = job
+        self._page = job.next_page
         self._names = {"tenant": job.tenant_id, "account": job.account_id}
         self._held = self._names | {"kind": job.kind, "lease": job.lease}
 
@@ -62,6 +63,8 @@ class _Search:
                 # Any other fault may be the list's alone, such as a key that may not list, and must not stop reads.
                 if fault.kind == "rate_limited":
                     await self._budgets.failed((job.tenant_id, job.account_id), fault)
+                if fault.kind in ("unreadable", "not_found"):
+                    self._page = None  # The cursor may have expired.
                 await self._postpone(fault.detail)
 
     async def _search(self, account: Account) -> None:
@@ -69,7 +72,7 @@ class _Search:
         if job.kind == "periodic":
             await self._list_events(account)
             # The position moves only after a whole listing, and only to when that began.
-            await self._finish(job.now, again=_PERIOD)
+            await self._finish(job.began_at or job.now, again=_PERIOD)
             return
         if job.after_payment is not None or not await self._list_events(account) or job.since < job.now - _LISTS_REACH:
             await self._queue_known_payments(account)
@@ -77,16 +80,18 @@ class _Search:
 
     async def _list_events(self, account: Account) -> bool:
         """False if the account has no list. Events that did come by webhook stop at the fence, and cost no read."""
-        if not account.client.spec.lists_events:
+        if not account.client.lists_events:
             return False
-        has_list = False
-        await self._give_way()
-        async for page in account.client.list_events(self._budgets.line(account), self._job.since - _OVERLAP):
-            has_list = True
-            if page:
-                await self._recorder.record(account, page, b"")
+        line, since = self._budgets.line(account), self._job.since - _OVERLAP
+        while True:
             await self._give_way()
-        return has_list
+            page = await account.client.list_events(line, since, self._page)
+            await self._recorder.record(account, page.events, b"")
+            if page.cursor and page.cursor == self._page:
+                raise Fault("unreadable", "the gateway's list does not move on")
+            self._page = page.cursor
+            if self._page is None:
+                return True
 
     async def _queue_known_payments(self, account: Account) -> None:
         after: str | None = self._job.after_payment or ""
@@ -109,11 +114,12 @@ class _Search:
             if time.monotonic() > deadline:
                 break
             await asyncio.sleep(0.2)
-        await self._renew(None)
+        await self._renew()
 
-    async def _renew(self, after_payment: str | None) -> None:
+    async def _renew(self, after_payment: str | None = None) -> None:
         length = self._context.timing.lease * 2  # Room for a page and the wait after it.
-        if not await self._context.database.run(store.renew, **self._held, length=length, after=after_payment):
+        place = {"page": self._page, "after": after_payment}
+        if not await self._context.database.run(store.renew, **self._held, **place, length=length):
             raise LeaseLost
 
     async def _finish(self, since: datetime, again: timedelta | None) -> None:
@@ -121,5 +127,9 @@ class _Search:
 
     async def _postpone(self, error: str) -> None:
         log.warning("catch-up postponed", **self._names, kind=self._job.kind, why=error)
-        wait = self._context.timing.backoff(self._job.failures + 1)
-        await self._context.database.run(store.postpone, **self._held, wait=wait, error=error[:300])
+        # A long list meets passing faults on its way. Only those with no progress between them lengthen the wait.
+        failures = self._job.failures + 1 if self._page in (None, self._job.next_page) else 1
+        wait = self._context.timing.backoff(failures)
+        await self._context.database.run(
+            store.postpone, **self._held, page=self._page, failures=failures, wait=wait, error=error[:300]
+        )

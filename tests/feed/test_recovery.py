@@ -1,6 +1,7 @@
 """Finding what no webhook brought."""
 
 import json
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -9,6 +10,7 @@ from tests.support.shop import refusal
 from tests.support.waiting import until
 
 RESYNC = "/accounts/main/resync"
+LISTING = [("stripe", {}), ("paypal", {}), ("square", {"event_search": "on"})]
 
 
 def ago(**span):
@@ -50,7 +52,7 @@ def set_aside(shop):
     return order, event
 
 
-@pytest.mark.parametrize(("gateway", "options"), [("stripe", {}), ("paypal", {}), ("square", {"event_search": "on"})])
+@pytest.mark.parametrize(("gateway", "options"), LISTING)
 def test_the_catch_up_finds_a_payment_whose_webhook_never_came(new_shop, gateway, options):
     shop = new_shop(gateway, **options)
     order = pay_unheard(shop)
@@ -59,6 +61,62 @@ def test_the_catch_up_finds_a_payment_whose_webhook_never_came(new_shop, gateway
 
     shop.until_order(order, status="paid")
     assert len(shop.gateway.calls("events")) == 1
+
+
+def fail_third_page(shop, status):
+    """Returns the order whose events are the last of four pages or more."""
+    oldest = pay_unheard(shop)
+    while len(shop.gateway.events) <= 320:
+        shop.gateway.pay(1000)
+    gates = [shop.gateway.faults.hold("events") for _ in range(2)]
+    start_catch_up(shop)
+    gates[0].wait()
+    gates[0].release()
+    gates[1].wait()
+    shop.gateway.faults.answer("events", status)
+    gates[1].release()
+    return oldest
+
+
+def pages_asked_for(shop):
+    """Numbered by their first appearance."""
+    asked = [(call.query, call.body) for call in shop.gateway.calls("events")]
+    return [list(dict.fromkeys(asked)).index(each) + 1 for each in asked]
+
+
+@pytest.mark.parametrize(("gateway", "options"), LISTING)
+def test_a_listing_goes_on_from_the_page_that_failed(new_shop, gateway, options):
+    shop = new_shop(gateway, **options)
+
+    order = fail_third_page(shop, 500)
+    failed_at = datetime.now(UTC)
+
+    shop.until_order(order, status="paid")
+    assert pages_asked_for(shop) == [1, 2, 3, 3, 4]
+    # What happened after the first page is in none of them, so the next listing must reach back to it.
+    done = until(lambda: (job := shop.ok("GET", RESYNC)["catch_up"])["finished_at"] and job)
+    assert datetime.fromisoformat(done["since"]) < failed_at
+
+
+def test_a_listing_whose_cursor_is_refused_starts_over(shop):
+    order = fail_third_page(shop, 400)
+
+    shop.until_order(order, status="paid")
+    assert pages_asked_for(shop) == [1, 2, 3, 1, 2, 3, 4]
+
+
+def test_a_resync_lists_more_than_a_hundred_pages(new_shop):
+    shop = new_shop("paypal")
+    order = pay_unheard(shop)
+    shop.gateway.pay(1000)
+    # The same event, so that only the list is long.
+    repeated = shop.gateway.events[-1]
+    shop.gateway.events += [replace(repeated, id=f"WH-{number}") for number in range(10_100)]
+
+    shop.ok("POST", RESYNC, {"since": ago(hours=1)})
+
+    shop.until_order(order, status="paid")
+    assert len(shop.gateway.calls("events")) == 102
 
 
 def test_a_new_account_is_left_alone_for_its_first_quarter_hour(pair, shop):

@@ -108,5 +108,14 @@ class Rig:
         wire = self.client.prepare(intent, snapshot, reference)
         return self.run(lambda line: self.client.send(line, intent, wire), line)
 
+    def event_pages(self, since):
+        async def collect(line):
+            pages = [await self.client.list_events(line, since, None)]
+            while pages[-1].cursor:
+                pages.append(await self.client.list_events(line, since, pages[-1].cursor))
+            return [page.events for page in pages]
+
+        return self.run(collect)
+
     def find_charge(self, intent):
         return self.run(lambda line: self.client.find_charge(line, intent))

@@ -324,10 +324,7 @@ def test_nothing_is_sent_without_a_token(rig, m):
 def test_events_are_listed_across_pages(rig, m):
     paid = {m.pay(100) for _ in range(120)}
 
-    async def listed(line):
-        return [page async for page in rig.client.list_events(line, datetime.now(UTC) - timedelta(minutes=1))]
-
-    pages = rig.run(listed)
+    pages = rig.event_pages(datetime.now(UTC) - timedelta(minutes=1))
     assert (len(pages), {event.subject for page in pages for event in page}) == (2, paid)
 
 

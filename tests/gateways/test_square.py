@@ -33,13 +33,6 @@ def verify_vector(name):
     )
 
 
-def listed_events(rig, since):
-    async def collect(line):
-        return [event async for page in rig.client.list_events(line, since) for event in page]
-
-    return rig.run(collect)
-
-
 @pytest.mark.parametrize("name", ["valid", "escaped"])
 def test_published_signatures_verify_and_name_no_payment(name):
     assert [event.subject for event in verify_vector(name)] == [None]
@@ -92,7 +85,7 @@ def test_requests_answers_and_events_fit_the_spec(rig, m):
     pid = rig.send(rig.intent("charge", None, 900, method=m.saved_method())).gateway_id
     refund = rig.send(rig.intent("refund", pid, 100, key="back")).gateway_id
     dispute = m.dispute(pid)
-    listed_events(rig, datetime.now(UTC))
+    rig.event_pages(datetime.now(UTC))
     requests = {"charge": "CreatePaymentRequest", "refund": "RefundPaymentRequest", "events": "SearchEventsRequest"}
     for operation, schema in requests.items():
         assert_fits(json.loads(m.calls(operation)[0].body), SPEC, schema)
@@ -177,7 +170,7 @@ def test_events_are_listed_across_pages_only_when_the_search_is_on(rig, m):
     m.pay(100)
     m.move_clock(7200)
     recent, since = {m.pay(100) for _ in range(101)}, datetime.now(UTC) - timedelta(hours=1)
-    assert listed_events(Rig(Square, m, options={}), since) == m.requests == []
-    events = listed_events(rig, since)
+    assert (Rig(Square, m, options={}).client.lists_events, rig.client.lists_events) == (False, True)
+    events = [event for page in rig.event_pages(since) for event in page]
     assert {event.subject for event in events} == recent
     assert scheme.parse(events[0].body).id == events[0].id

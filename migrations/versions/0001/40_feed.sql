@@ -69,6 +69,8 @@ CREATE TABLE catch_ups (
     account_id text COLLATE "C" NOT NULL,
     kind text COLLATE "C" NOT NULL CHECK (kind IN ('periodic', 'resync')),
     since timestamptz NOT NULL,
+    next_page text, -- The gateway's cursor, while its events are being listed.
+    began_at timestamptz, -- When the first of those pages was asked for.
     after_payment text COLLATE "C", -- Set while known payments are being queued.
     due_at timestamptz, -- While it is leased: when the lease ends. Null: a resync that is done.
     lease bigint,
