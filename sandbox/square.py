@@ -3,7 +3,9 @@
 import base64
 import hmac
 import uuid
+from collections.abc import Iterator
 from datetime import datetime
+from itertools import islice
 from typing import Any
 
 from sandbox.books import Change
@@ -135,7 +137,7 @@ class SquareMerchant(CardMerchant):
 
     def _shown(self, payment: Payment) -> Json:
         totals, currency = payment.totals, payment.currency
-        due, refunded = _money(totals.captured or payment.amount, currency), totals.refunded + totals.refund_pending
+        due, refunded = _money(_total(payment), currency), totals.refunded + totals.refund_pending
         fits = len(payment.reference or "") <= _REFERENCE_MAX
         return present(
             {
@@ -178,20 +180,21 @@ class SquareMerchant(CardMerchant):
     def _list_payments(self, call: Call) -> Answer:
         since, amount = self._seconds(call.params.get("begin_time")), call.params.get("total")
         here = self.has_lookup and call.params.get("location_id", _LOCATION) == _LOCATION
-        rows = [self._shown(each) for each in reversed(self.ledger.payments.values()) if here and each.created >= since]
-        return self._cursor_page("payments", [row for row in rows if _has_total(row, amount)], call.params)
+        recent = (each for each in reversed(self.ledger.payments.values()) if here and each.created >= since)
+        rows = (self._shown(each) for each in recent if amount in (None, str(_total(each))))
+        return self._cursor_page("payments", rows, call.params)
 
     @route("POST", "/v2/events", "events")
     def _search_events(self, call: Call) -> Answer:
         wanted = (self.field(call.json, "query", dict) or {}).get("filter", {})
         since = max(self._seconds(wanted.get("created_at", {}).get("start_at")), self.ledger.now() - _EVENT_SECONDS)
-        rows = [
+        rows = (
             event.payload
             for event in reversed(self.events)
             if event.type in wanted.get("event_types", [event.type])
             and self.account_id in wanted.get("merchant_ids", [self.account_id])
             and self._seconds(event.payload["created_at"]) >= since
-        ]
+        )
         return self._cursor_page("events", rows, call.json)
 
     def _seconds(self, text: str | None) -> float:
@@ -200,10 +203,11 @@ class SquareMerchant(CardMerchant):
         except ValueError:
             raise self.invalid("time") from None
 
-    def _cursor_page(self, name: str, rows: list[Json], asked: Json) -> Answer:
+    def _cursor_page(self, name: str, rows: Iterator[Json], asked: Json) -> Answer:
         start = int(asked.get("cursor", 0))
         end = start + min(int(asked.get("limit", 100)), 100)
-        return answer(present({name: rows[start:end] or None, "cursor": str(end) if end < len(rows) else None}))
+        page = list(islice(rows, start, end))
+        return answer(present({name: page or None, "cursor": str(end) if next(rows, None) else None}))
 
     # Money calls.
 
@@ -257,8 +261,8 @@ def _money(amount: int, currency: str) -> Json:
     return {"amount": amount, "currency": currency}
 
 
-def _has_total(payment: Json, amount: str | None) -> bool:
-    return amount in (None, str(payment["total_money"]["amount"]))
+def _total(payment: Payment) -> int:
+    return payment.captured or payment.amount
 
 
 def _entry_object(entry: Entry) -> Json:

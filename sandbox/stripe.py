@@ -2,9 +2,13 @@
 
 import hmac
 import json
+from bisect import insort
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from operator import attrgetter
 from typing import Any, Self
+
+import msgspec
 
 from sandbox.account import Host, Level
 from sandbox.books import Change
@@ -53,6 +57,8 @@ _ENTRY_KINDS: dict[str, Kind] = {"charges": "charge", "refunds": "refund", "disp
 _EVENT_TYPES_MAX = 20
 _EVENT_SECONDS = 30 * 24 * 3600
 
+_created = attrgetter("created")
+
 
 class StripeMerchant(Merchant):
     gateway = "stripe"
@@ -64,6 +70,7 @@ class StripeMerchant(Merchant):
         self._connected: dict[str, Self] = {}
         # Each session is here under its own id, and under its payment's once it has one.
         self._sessions: dict[str, Session] = {}
+        self._events_by_time: list[Event] = []  # The clock can be moved back.
 
     def connect(self) -> Self:
         """A connected account: called with this one's key and `Stripe-Account`, and signed for with its secrets."""
@@ -182,13 +189,15 @@ class StripeMerchant(Merchant):
         }
         if self.platform is not self:
             payload |= {"account": self.account_id, "context": self.account_id}
-        self.emit(Event(payload["id"], event_type, payment.id if payment else None, payload))
+        event = Event(payload["id"], event_type, payment.id if payment else None, payload)
+        insort(self._events_by_time, event, key=_event_time)
+        self.emit(event)
 
     def webhook_target(self) -> tuple[str | None, list[str]]:
         return self.webhook_url or self.platform.webhook_url, self.platform.webhook_secrets
 
     def webhook_request(self, event: Event, secrets: list[str], timestamp: int, thin: bool) -> WebhookRequest:
-        body = json.dumps(thin_twin(event.payload) if thin else event.payload, indent=2).encode()
+        body = msgspec.json.format(json.dumps(thin_twin(event.payload) if thin else event.payload).encode(), indent=2)
         signed = b"%d.%b" % (timestamp, body)
         signatures = [f"v1={hmac.digest(secret.encode(), signed, 'sha256').hex()}" for secret in secrets]
         signature = ",".join([f"t={timestamp}", *signatures])
@@ -240,8 +249,8 @@ class StripeMerchant(Merchant):
         payments = {call.payment: self.find(call)} if call.payment else self.ledger.payments
         entries = (entry for payment in payments.values() for entry in payment.entries + self._releases(payment))
         return params.page(
-            [entry for entry in entries if entry.kind == _ENTRY_KINDS[call.ids["collection"]]],
-            lambda entry: entry.created,
+            sorted((entry for entry in entries if entry.kind == _ENTRY_KINDS[call.ids["collection"]]), key=_created),
+            _created,
             lambda entry: entry_object(payments[entry.payment], entry, tags=self.has_lookup),
         )
 
@@ -251,7 +260,7 @@ class StripeMerchant(Merchant):
         status = params.choice("status", "open", "complete", "expired")
         sessions = (session for name, session in self._sessions.items() if name == (call.payment or session.id))
         rows = [session for session in sessions if status in (None, session.status)]
-        return params.page(rows, lambda session: session.created, session_object)
+        return params.page(sorted(rows, key=_created), _created, session_object)
 
     @route("GET", "/v1/payment_intents", "list")
     def _list_intents(self, call: Call) -> Answer:
@@ -260,9 +269,10 @@ class StripeMerchant(Merchant):
             raise Rejected(400, "This account cannot list its payments.")
         customer, expand = params.get("customer"), params.expands("data.latest_charge")
         return params.page(
-            [p for p in self.ledger.payments.values() if customer in (None, p.method and p.method.customer)],
-            lambda payment: payment.created,
+            sorted(self.ledger.payments.values(), key=_created),
+            _created,
             lambda payment: intent_object(payment, tags=True, expand=expand),
+            lambda payment: customer in (None, payment.method and payment.method.customer),
         )
 
     @route("GET", "/v1/events", "events")
@@ -273,14 +283,12 @@ class StripeMerchant(Merchant):
             raise invalid("types", f"Give one type, or up to {_EVENT_TYPES_MAX} types, and not both.")
         oldest = self.ledger.now() - _EVENT_SECONDS
         unwanted = {each for each in (True, False) if params.flag("delivery_success", default=each) != each}
-        rows = [
-            event
-            for event in self.events
-            if (event.type in types if types else fnmatchcase(event.type, pattern or "*"))
-            and event.payload["created"] >= oldest
-            and event.delivered not in unwanted
-        ]
-        return params.page(rows, lambda event: event.payload["created"], lambda event: event.payload)
+
+        def is_wanted(event: Event) -> bool:
+            has_type = event.type in types if types else fnmatchcase(event.type, pattern or "*")
+            return has_type and _event_time(event) >= oldest and event.delivered not in unwanted
+
+        return params.page(self._events_by_time, _event_time, lambda event: event.payload, is_wanted)
 
     def _intent(self, call: Call) -> Payment:
         """The intent that the call names. The id of its charge or its session does not stand in for it."""
@@ -360,6 +368,10 @@ class StripeMerchant(Merchant):
         if params.get("customer") != method.customer:
             raise invalid("customer", "The PaymentMethod does not belong to this customer.")
         return method
+
+
+def _event_time(event: Event) -> int:
+    return int(event.payload["created"])
 
 
 def _changed_intent(payment: Payment, params: Params) -> Answer:

@@ -2,7 +2,8 @@
 
 import operator
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 from typing import Protocol, TypeVar
 
 from sandbox.stripe_objects import wire_scale
@@ -96,20 +97,22 @@ class Params:
             raise invalid("metadata", f"Metadata has at most {METADATA_KEYS_MAX} keys.")
         return metadata
 
-    def page(self, oldest_first: Iterable[_R], created: Callable[[_R], float], render: Callable[[_R], Json]) -> Answer:
-        """One page of a list, newest first."""
+    def page(
+        self,
+        oldest_first: Sequence[_R],
+        created: Callable[[_R], float],
+        render: Callable[[_R], Json],
+        wanted: Callable[[_R], bool] = lambda _: True,
+    ) -> Answer:
+        """One page of a list, newest first. Rows beyond it are not looked at: every account waits for this thread."""
         limit = self.integer("limit")
         if limit is not None and not 1 <= limit <= 100:
             raise invalid("limit", "The limit must be from 1 to 100.", "parameter_invalid_integer")
-        limit = limit or 10
-        rows = sorted(oldest_first, key=created)[::-1]
-        if (after := self.get("starting_after")) is not None:
-            ids = [row.id for row in rows]
-            if after not in ids:
-                raise invalid("starting_after", f"No such object: {after!r}", "resource_missing")
-            rows = rows[ids.index(after) + 1 :]
-        for name, compare in _CREATED_BOUNDS.items():
-            if (bound := self.integer(name)) is not None:
-                rows = [row for row in rows if compare(int(created(row)), bound)]
-        data = [render(row) for row in rows[:limit]]
-        return answer({"object": "list", "url": self._call.path, "has_more": len(rows) > limit, "data": data})
+        limit, rows = limit or 10, reversed(oldest_first)
+        # Looking for the cursor uses up the rows as far as it.
+        if (after := self.get("starting_after")) is not None and not any(row.id == after for row in rows):
+            raise invalid("starting_after", f"No such object: {after!r}", "resource_missing")
+        bounds = [(test, bound) for name, test in _CREATED_BOUNDS.items() if (bound := self.integer(name)) is not None]
+        fitting = (row for row in rows if all(test(int(created(row)), bound) for test, bound in bounds) and wanted(row))
+        data = [render(row) for row in islice(fitting, limit)]
+        return answer({"object": "list", "url": self._call.path, "has_more": any(True for _ in fitting), "data": data})
