@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from datetime import datetime
 
 from chaos.checker.history import Finding, History
 
@@ -22,9 +23,12 @@ def check(history: History) -> Iterator[Finding]:
 def _with_ids(history: History) -> Iterator[Finding]:
     stored = Counter((each["tenant"], each["id"]) for each in history.records["event"])
     webhooks = [each for each in history.records["webhook"] if each["id"]]
-    for each in webhooks:
-        if each["acknowledged"] and (each["tenant"], each["id"]) not in stored:
+    stored_at = {(each["tenant"], each["id"]): each["received_at"] for each in history.records["event"]}
+    for each in (each for each in webhooks if each["acknowledged"]):
+        if (received := stored_at.get((each["tenant"], each["id"]))) is None:
             yield Finding("event_lost", each["tenant"], f"{each['id']} was acknowledged and is not stored")
+        elif datetime.fromisoformat(received).timestamp() > each["time"]:  # A resync would else hide the loss.
+            yield Finding("event_lost", each["tenant"], f"{each['id']} was acknowledged before it was stored")
     made = {(each["tenant"], each["id"]) for each in webhooks}
     tenants = {tenant for tenant, _ in made}
     for (tenant, event), times in stored.items():

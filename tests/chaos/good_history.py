@@ -35,8 +35,8 @@ def _of_tenant(gateway):
     yield "tenant", {"gateway": gateway}
     yield "trespass", {"what": "a webhook", "status": 400}
     yield "registered", order | {"amount": 1000, "currency": "USD"}
-    yield "webhook", {"id": None if gateway == "cardcom" else event, "payment": payment, "acknowledged": 1}
-    yield "event", {"id": event, "payment": payment, "outcome": "applied"}
+    yield "webhook", {"id": None if gateway == "cardcom" else event, "payment": payment, "acknowledged": 1, "time": 50}
+    yield "event", {"id": event, "payment": payment, "outcome": "applied", "received_at": "1970-01-01T00:00:49Z"}
     request = {"key": "refund", "kind": "refund", "amount": 300, "code": None}
     yield "asked", order | request | {"sent_by": "tillwatch", "outcome": "accepted"}
     yield "steered", order | {"action": "pause", "status": 409, "reason": "too late"}

@@ -1,6 +1,7 @@
 """Ways to spoil a good history, each with the rule that must then reject it."""
 
 from copy import deepcopy
+from datetime import UTC, datetime
 
 SPOILERS = []
 
@@ -64,6 +65,13 @@ def breaks(rule):
 def lose_an_acknowledged_event(pages):
     webhook = pages.all("webhook", tenant=pages.tenant, acknowledged=1)[0]
     pages.drop(*pages.all("event", tenant=pages.tenant, id=webhook["id"]))
+
+
+@breaks("event_lost")
+def lose_an_event_that_a_resync_finds_again(pages):
+    webhook = pages.all("webhook", tenant=pages.tenant, acknowledged=1)[0]
+    [event] = pages.all("event", tenant=pages.tenant, id=webhook["id"])
+    pages.edit(event)["received_at"] = datetime.fromtimestamp(webhook["time"] + 1, UTC).isoformat()
 
 
 @breaks("event_lost")
