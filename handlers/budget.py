@@ -63,16 +63,16 @@ class Budgets:
         *,
         prepaid: int = 0,
         lease_until: float | None = None,
-        before_paying: Callable[[], Awaitable[None]] | None = None,
+        keep_alive: Callable[[], Awaitable[None]] | None = None,
     ) -> Line:
         async def pay() -> None:
-            if before_paying:
-                await before_paying()
             if (wait := await self._loans.submit((account.key, account.row.requests_per_second))) > 0:
                 await asyncio.sleep(wait)
 
         timeout = self._context.timing.call_timeout.total_seconds()
-        line = _MeteredLine(self._context.sessions, timeout, pay, prepaid=prepaid, lease_until=lease_until)
+        line = _MeteredLine(
+            self._context.sessions, timeout, pay, prepaid=prepaid, lease_until=lease_until, keep_alive=keep_alive
+        )
         line.account, line.windows = account, self.windows
         return line
 

@@ -66,7 +66,7 @@ class Syncer:
         try:
             async with asyncio.timeout(self._read_seconds) as limit:
                 renew = self.renewals.of(leased, limit)
-                result = await self._read(account, leased, self._budgets.line(account, prepaid=1, before_paying=renew))
+                result = await self._read(account, leased, self._budgets.line(account, prepaid=1, keep_alive=renew))
         except NotSent as error:
             raise Fault("unreachable", str(error)) from None
         except (NoAnswer, TimeoutError) as error:

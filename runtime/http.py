@@ -81,7 +81,7 @@ def _limits(seconds: float) -> aiohttp.ClientTimeout:
 class Line:
     """The way to a gateway for one piece of work. Each request is paid for from the account's budget."""
 
-    __slots__ = ("_lease_until", "_pay", "_prepaid", "_send_by", "_sessions", "_timeout", "last_status")
+    __slots__ = ("_keep_alive", "_lease_until", "_pay", "_prepaid", "_send_by", "_sessions", "_timeout", "last_status")
 
     def __init__(
         self,
@@ -91,21 +91,29 @@ class Line:
         *,
         prepaid: int = 0,
         lease_until: float | None = None,
+        keep_alive: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
         self._sessions = sessions
         self._timeout = timeout
         self._pay = pay
+        self._keep_alive = keep_alive
         self._prepaid = prepaid
         self._lease_until = lease_until
         # The lease's second half is left for the request to arrive, and its answer to be recorded.
         self._send_by = (time.monotonic() + lease_until) / 2 if lease_until is not None else 0.0
         self.last_status: int | None = None
 
+    async def keep_alive(self) -> None:
+        """Renews the work's lease if that is due. Work that waits for another's request calls it first."""
+        if self._keep_alive:
+            await self._keep_alive()
+
     async def request(self, method: str, url: str, headers: Mapping[str, str], body: bytes | None = None) -> Reply:
         """`url` is already percent-encoded. Redirects are not followed, since they would carry the credentials."""
         if self._prepaid:
             self._prepaid -= 1
         elif self._pay:
+            await self.keep_alive()
             await self._pay()
         session, timeout, context = self._sessions.plain, self._timeout, None
         if self._lease_until is not None:

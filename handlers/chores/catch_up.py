@@ -24,6 +24,7 @@ _OVERLAP = timedelta(minutes=10)  # An event can be listed late, and the gateway
 _LISTS_REACH = timedelta(days=28)  # The shortest time for which a gateway lists its events.
 _LATE_CHANGES = timedelta(days=180)  # How long after its last change a payment is still refunded or disputed.
 _PAYMENTS_PER_STEP = 1000
+_TRIES_PER_PAGE = 8
 
 log = structlog.get_logger()
 
@@ -129,7 +130,8 @@ class _Search:
         log.warning("catch-up postponed", **self._names, kind=self._job.kind, why=error)
         # A long list meets passing faults on its way. Only those with no progress between them lengthen the wait.
         failures = self._job.failures + 1 if self._page in (None, self._job.next_page) else 1
+        page = self._page if failures < _TRIES_PER_PAGE else None  # Newer events must not wait behind it for ever.
         wait = self._context.timing.backoff(failures)
         await self._context.database.run(
-            store.postpone, **self._held, page=self._page, failures=failures, wait=wait, error=error[:300]
+            store.postpone, **self._held, page=page, failures=failures, wait=wait, error=error[:300]
         )

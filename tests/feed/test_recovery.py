@@ -105,6 +105,21 @@ def test_a_listing_whose_cursor_is_refused_starts_over(shop):
     assert pages_asked_for(shop) == [1, 2, 3, 1, 2, 3, 4]
 
 
+def test_a_page_that_keeps_failing_does_not_hold_up_newer_events_for_ever(shop):
+    order = pay_unheard(shop)
+    shop.gateway.faults.answer("events", 500)
+    shop.service.sql(
+        "UPDATE catch_ups SET next_page = %s, began_at = now(), failures = 7, due_at = now() WHERE tenant_id = %s",
+        shop.gateway.events[0].id,
+        shop.id,
+    )
+    until(lambda: shop.ok("GET", RESYNC)["catch_up"]["error"])
+
+    start_catch_up(shop)
+
+    shop.until_order(order, status="paid")
+
+
 def test_a_resync_lists_more_than_a_hundred_pages(new_shop):
     shop = new_shop("paypal")
     order = pay_unheard(shop)

@@ -113,7 +113,7 @@ def test_the_pages_of_one_amount_do_not_stand_for_another(rig):
 
 
 def test_a_row_that_is_listed_late_is_found_once_the_sharing_ends(rig, monkeypatch):
-    monkeypatch.setattr(charge_search, "_SHARED_SECONDS", 0)
+    monkeypatch.setattr(charge_search, "_SHARED_SECONDS", 1)
     old, payment = buried_charge(rig)
     m = rig.merchant
     events, payments = m.events, m.ledger.payments
@@ -123,6 +123,26 @@ def test_a_row_that_is_listed_late_is_found_once_the_sharing_ends(rig, monkeypat
         m.ledger.payments = {name: each for name, each in payments.items() if name != payment}
         before = await rig.client.find_charge(line, old)
         m.events, m.ledger.payments = events, payments
-        return before, await rig.client.find_charge(line, old)
+        async with asyncio.timeout(20):
+            while not (after := await rig.client.find_charge(line, old)):
+                continue
+        return before, after
 
     assert rig.run(search) == (None, payment)
+
+
+def test_searches_that_wait_for_shared_pages_keep_their_leases(new_shop):
+    shop = new_shop("paypal")
+    gateway = shop.gateway
+    while len(gateway.events) < 1900:
+        gateway.pay(100)
+    gateway.faults.delay("events", 0.3)  # The whole list takes two leases.
+    orders = [shop.register() for _ in range(15)]
+
+    for order in orders:
+        shop.ask(order, "charge", "charge", account="main", amount=1000, method=gateway.saved_method())
+
+    for order in orders:
+        shop.until_intent(order, "charge", state="succeeded")
+    # A search that had run out of time would begin again, with a first page of its own.
+    assert sum("next_page_token" not in call.query for call in gateway.calls("events")) < len(orders) * 1.5
