@@ -12,7 +12,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from gateways.common import answer_by_status, body_or_none, first_tag, minor_units, post_json
-from gateways.contract import Ask, Client, Fault, Field, Link, Shape, Spec, decode
+from gateways.contract import Ask, Client, Fault, Field, Link, Shape, Spec, decode, decode_json
 from ledger import money
 from ledger.abilities import Ability
 from ledger.intents import Answer, Intent, Wire
@@ -83,8 +83,16 @@ class _Row(_Coded, rename="pascal"):
         return first_tag(*(each.value for each in self.custom_fields or ()))
 
 
+class _Ties(Struct, rename="pascal"):
+    """What can tie a transaction to another."""
+
+    tranzaction_id: int | None = None
+    uid: str | None = None
+    approval_number: str | None = None
+
+
 class _Rows(_Coded, rename="pascal"):
-    tranzactions: list[_Row] | None = None
+    tranzactions: list[msgspec.Raw] | None = None
 
 
 class _Page(_Coded, rename="pascal"):
@@ -153,7 +161,7 @@ class CardCom(Client):
         if scheme.is_page_id(ask.subject):
             return await self._read_page(line, ask.subject)
         deal = await self._deal(line, ask.subject)
-        rows = await self._rows_since(line, deal.deal_date)
+        rows = _tied_to(deal.internal_deal_number, await self._rows_since(line, deal.deal_date))
         own = rows.get(deal.internal_deal_number)
         if own is None:
             raise Fault("not_found", "the gateway does not list this transaction yet")
@@ -188,17 +196,16 @@ class CardCom(Client):
                     return deal
         raise Fault("not_found", "the terminal has no such transaction")
 
-    async def _rows_since(self, line: Line, since: datetime) -> dict[int | None, _Row]:
-        """By id, because a new transaction can push a row onto the next page as well."""
-        rows: dict[int | None, _Row] = {}
+    async def _rows_since(self, line: Line, since: datetime) -> list[msgspec.Raw]:
+        rows: list[msgspec.Raw] = []
         for page in range(1, _PAGES_MAX + 1):
             listed = await self._list(line, since, page, _PAGE_SIZE)
-            rows |= {row.tranzaction_id: row for row in listed}
+            rows += listed
             if len(listed) < _PAGE_SIZE:
                 return rows
         raise Fault("unreadable", f"the terminal has over {_PAGES_MAX * _PAGE_SIZE} transactions since this one")
 
-    async def _list(self, line: Line, since: datetime, page: int, size: int) -> list[_Row]:
+    async def _list(self, line: Line, since: datetime, page: int, size: int) -> list[msgspec.Raw]:
         request = {
             "ApiName": self._name,
             "ApiPassword": self._password,
@@ -288,6 +295,21 @@ def _answer(reply: Reply) -> Answer:
 
 def _approval(number: str | None) -> str:
     return (number or "").strip().lstrip("0")
+
+
+def _tied_to(transaction_id: int, listed: list[msgspec.Raw]) -> dict[int | None, _Row]:
+    """Only these rows are read in full, so that an odd one stops no other payment.
+
+    By id, because a new transaction can push a row onto the next page as well.
+    """
+    rows = {(ties := decode_json(raw, _Ties)).tranzaction_id: (ties, raw) for raw in listed}
+    if transaction_id not in rows:
+        return {}
+    approval = _approval(rows[transaction_id][0].approval_number)
+    near = {name for name, (ties, _) in rows.items() if approval and _approval(ties.approval_number) == approval}
+    near.add(transaction_id)
+    uids = {rows[name][0].uid for name in near} - {None, ""}
+    return {name: decode_json(raw, _Row) for name, (ties, raw) in rows.items() if name in near or ties.uid in uids}
 
 
 def _is_capture_of(hold: _Row, row: _Row) -> bool:

@@ -162,8 +162,12 @@ def decode(reply: Reply, shape: type[Shape]) -> Shape:
         kinds: dict[int, FaultKind] = {401: "credentials", 403: "credentials", 404: "not_found", 429: "rate_limited"}
         otherwise: FaultKind = "unreadable" if 400 <= reply.status < 500 and reply.status != 408 else "server_error"
         raise Fault(kinds.get(reply.status, otherwise), f"the gateway answered {reply.status}")
+    return decode_json(reply.body, shape)
+
+
+def decode_json(document: bytes | msgspec.Raw, shape: type[Shape]) -> Shape:
     try:
-        return msgspec.json.decode(reply.body, type=shape)
+        return msgspec.json.decode(document, type=shape)
     except msgspec.ValidationError as error:
         raise Fault("unreadable", f"the gateway's answer has an unexpected shape: {error}") from None
     except msgspec.DecodeError:

@@ -92,6 +92,14 @@ class _Payment(Struct, rename="camel"):
         return minor_units(money.value, money.currency, self.amount.currency) if money else 0
 
 
+class _Listed(Struct, rename="camel"):
+    """Only what a search needs, so that another payment's oddity cannot stop it."""
+
+    id: str
+    metadata: Any = None
+    created_at: _Time | None = None
+
+
 class _Page(Struct, Generic[Row]):
     rows: dict[str, list[Row]] = field(default_factory=dict, name="_embedded")
     links: Any = field(default=None, name="_links")
@@ -191,7 +199,7 @@ class Mollie(Client):
         if not gateway_id((intent.method or {}).get("customer")):  # An application's charge need not name one.
             return None
         try:
-            async for payment in self._rows(line, f"customers/{_customer(intent)}/payments", _Payment):
+            async for payment in self._rows(line, f"customers/{_customer(intent)}/payments", _Listed):
                 if _tag(payment.metadata) == intent.tag:
                     return payment.id
                 if payment.created_at and payment.created_at < intent.created_at - _CHARGE_LOOKBACK:

@@ -88,6 +88,14 @@ class _Payment(Struct):
     created_at: datetime | None = None
 
 
+class _Listed(Struct):
+    """Only what a search needs, so that another payment's oddity cannot stop it."""
+
+    id: str
+    status: str | None = None
+    note: str | None = None
+
+
 class _Refund(Struct):
     id: str
     amount_money: _Money
@@ -110,7 +118,7 @@ class _Document(Struct):
     payment: _Payment | None = None
     refund: _Refund | None = None
     dispute: _Dispute | None = None
-    payments: list[_Payment] = []
+    payments: list[_Listed] = []
     events: list[msgspec.Raw] = []
     cursor: str | None = None
 

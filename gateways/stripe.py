@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gateways import common
-from gateways.contract import Ask, Client, EventPage, Fault, Field, Link, Shape, Spec, decode
+from gateways.contract import Ask, Client, EventPage, Fault, Field, Link, Shape, Spec, decode, decode_json
 from gateways.stripe_intents import (
     Charge,
     Child,
@@ -58,6 +58,10 @@ Row = TypeVar("Row")
 class _Page(Struct, Generic[Row]):
     data: list[Row]
     has_more: bool = False
+
+
+class _Tagged(Identified):
+    metadata: dict[str, Any] | None = None
 
 
 class _Error(Struct):
@@ -210,7 +214,7 @@ class Stripe(Client):
             raise Fault("not_found", "the charge names no customer")
         since = int((intent.created_at - _CHARGE_LOOKBACK).timestamp())
         query = urlencode({"customer": customer, "created[gte]": since})
-        payments = await self._all(line, f"payment_intents?{query}", PaymentIntent)
+        payments = await self._all(line, f"payment_intents?{query}", _Tagged)
         return next((each.id for each in payments if tag_in(each.metadata) == intent.tag), None)
 
     async def list_events(self, line: Line, since: datetime, cursor: str | None) -> EventPage:
@@ -218,7 +222,7 @@ class Stripe(Client):
         query = {"created[gte]": int(since.timestamp()), "limit": 100} | ({"starting_after": cursor} if cursor else {})
         page = await self._get(line, f"events?{urlencode(query)}", _Page[msgspec.Raw])
         events = [replace(scheme.parse(bytes(raw)), body=bytes(raw)) for raw in page.data]
-        following = events[-1].id if page.has_more and events else None
+        following = decode_json(page.data[-1], Identified).id if page.has_more and events else None
         return EventPage([event for event in events if event.subject], following)
 
     def prepare(self, intent: Intent, snapshot: Snapshot | None, reference: str) -> Wire:
