@@ -120,6 +120,18 @@ def test_a_page_that_keeps_failing_does_not_hold_up_newer_events_for_ever(shop):
     shop.until_order(order, status="paid")
 
 
+def test_a_list_whose_cursor_repeats_is_given_up_with_its_cause(new_shop):
+    shop = new_shop("paypal")
+    shop.gateway.pay(1000)
+    shop.gateway.events += shop.gateway.events[-1:] * 150  # The stub's cursor is an event's id.
+
+    shop.ok("POST", RESYNC, {"since": ago(hours=1)})
+
+    assert until_resync(shop, "retrying")["error"] == "the gateway's list does not move on"
+    shop.gateway.events.clear()
+    until_resync(shop)
+
+
 def test_a_resync_lists_more_than_a_hundred_pages(new_shop):
     shop = new_shop("paypal")
     order = pay_unheard(shop)
